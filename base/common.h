@@ -1,0 +1,25 @@
+/* Small arithmetic and the clock. */
+#pragma once
+#include <stdint.h>
+#include <time.h>
+
+/* Marks a function that the CPU code and the CUDA kernels both compile. */
+#ifdef __CUDACC__
+#define EVERYWHERE static __host__ __device__ __forceinline__
+#else
+#define EVERYWHERE static inline __attribute__((always_inline))
+#endif
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#define CLAMP(value, low, high) LESSER(GREATER(value, low), high)
+#define DIVIDE_UP(value, step) (((value) + (step)-1) / (step))
+#define ROUND_UP(value, step) (DIVIDE_UP(value, step) * (step))
+
+/* Seconds on a clock that never steps. */
+static inline double clock_seconds(void) {
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}

@@ -1,0 +1,5 @@
+base = declare_dependency(
+  include_directories: root,
+  dependencies: [threads, math, jansson],
+  link_with: static_library('base', 'error.c', 'json.c', 'message.c', 'scope.c',
+    include_directories: root, dependencies: [threads, jansson]))

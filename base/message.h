@@ -1,0 +1,43 @@
+/* Messages between the daemon and a worker: a 4-byte little-endian length, then that much JSON, an object
+ * with a "type". Each side checks what it receives.
+ *
+ * swathd-worker --describe [--no-cuda]
+ *     prints one JSON object and exits. GPUs are those that CUDA_VISIBLE_DEVICES leaves visible.
+ *     {"version", "cuda_problem"?: why there is no GPU,
+ *      "devices": [{"kind": "cpu"|"cuda", "id", "name", "memory", "processors", "capability"}],
+ *      "processes": [{"id", "title", "description", "prefers": "cpu"|"cuda",
+ *          "inputs": [{"name", "description", "required", "list",
+ *                      "type": "file"|"integer"|"number"|"boolean"|"choice"|"name",
+ *                      "minimum"?, "maximum"?, "choices"?, "default"?, "presets"?}],
+ *          "outputs": [{"name", "description", "media": [type, ...]}]}]}      the last output is "report"
+ *     A "name" is a string or an integer.
+ *
+ * swathd-worker --device cpu|cuda --slots N [--read DIR]... --write DIR [--check]
+ *     confines itself to those folders and serves messages on descriptor 3 until that closes; then it exits
+ *     at once. For a GPU, CUDA_VISIBLE_DEVICES holds its id. The daemon sets OPENBLAS_NUM_THREADS=1, so that
+ *     no thread starts before the confinement. With --check it runs a kernel instead, prints
+ *     {"ok", "sandbox": description, "error"?} and exits.
+ *
+ * To the worker:
+ *     run       "job", "process", "scratch": an empty folder under --write, "outputs"?: [name],
+ *               "inputs": {name: value}, validated, without defaults. A list input is always an array, an
+ *               integer is a JSON integer, and a file is {"address", "path", "variable"?}.
+ *     cancel    "job". The job still ends with one "done" or "failed".
+ * To the daemon:
+ *     ready     the device is open; or else "broken", with "error", and the worker exits
+ *     progress  "job", "fraction", "message"
+ *     log       "job", "text"
+ *     done      "job", "report", "outputs": {name: {"file", "media"}}. The files lie in the scratch folder,
+ *               synced, and nothing else does.
+ *     failed    "job", "error". After a "device-fault" the worker exits. */
+#pragma once
+#include "base/error.h"
+
+#include <jansson.h>
+
+enum { MESSAGE_DESCRIPTOR = 3, MESSAGE_MAX_BYTES = 64 << 20 };
+
+/* Both block. One thread at a time may send on a descriptor, and one may receive. */
+bool message_send(int descriptor, const json_t *message, struct error *err);
+/* NULL with ERROR_NONE when the other side has closed between messages. */
+json_t *message_receive(int descriptor, struct error *err);

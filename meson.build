@@ -1,0 +1,30 @@
+project('swathd', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=false'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DSWATHD_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes',
+  '-fno-math-errno', '-fno-trapping-math',
+  language: 'c')
+root = include_directories('.')
+
+threads = dependency('threads')
+math = cc.find_library('m')
+openmp = dependency('openmp')
+jansson = dependency('jansson')
+sodium = dependency('libsodium')
+
+subdir('base')
+subdir('kernels')
+subdir('workers')
+subdir('tests/unit')
+subdir('bench')
+
+# The programs and the CUDA module sit side by side at the top of the build folder.
+if nvcc.found()
+  shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime])
+endif

@@ -1,0 +1,26 @@
+/* Writes a result raster in strips. Floats use NaN as no-data and integers 0. */
+#pragma once
+#include "workers/formats/labels.h"
+#include "workers/formats/raster.h"
+
+struct geotiff_layout {
+    int64_t width, height;
+    int bands;
+    enum sample_type type;
+    const struct band_info *info; /* per band */
+    struct georeference georeference;
+    const char *quantity, *reduced_by; /* as raster_open reads them back */
+    bool compress;
+    /* For a class map, of SAMPLE_U8 or SAMPLE_U16 class numbers: gives the colour table and the names. */
+    const struct legend *legend;
+};
+
+struct geotiff *geotiff_create(struct scope *scope, const char *path, const struct geotiff_layout *layout,
+                               struct error *err);
+
+/* Writes rows of one band, counted from 0. Several threads may write at once, in any order. */
+bool geotiff_write(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows, const void *data,
+                   struct error *err);
+
+/* Call it once every row is written. */
+bool geotiff_finish(struct geotiff *geotiff, struct error *err);

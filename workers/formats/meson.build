@@ -1,0 +1,5 @@
+format_sources = files(
+)
+formats = declare_dependency(
+  dependencies: [base, openmp, gdal, matio],
+  link_with: static_library('formats', format_sources, dependencies: [base, openmp, gdal, matio]))

@@ -1,0 +1,3 @@
+process_sources = files(
+  'registry.c',
+)
