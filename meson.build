@@ -25,6 +25,6 @@ subdir('tests/unit')
 subdir('bench')
 
 # The programs and the CUDA module sit side by side at the top of the build folder.
-if nvcc.found()
+if has_cuda
   shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime])
 endif

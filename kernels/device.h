@@ -21,14 +21,16 @@ struct scope;
 /* Each back end's stream begins with this. */
 struct stream {
     const struct backend *backend;
+    int failure_state; /* see backend.h */
+    struct error failure;
 };
 
 struct device_info {
     char id[48]; /* "cpu", or a GPU's UUID as CUDA_VISIBLE_DEVICES takes it */
     char name[256];
-    int64_t memory;  /* bytes */
-    int processors;  /* cores or multiprocessors */
-    int capability;  /* compute capability times 10; 0 for the CPU */
+    int64_t memory; /* bytes */
+    int processors; /* cores or multiprocessors */
+    int capability; /* compute capability times 10; 0 for the CPU */
 };
 
 /* A point in a stream's work that the host can wait for. */
@@ -49,13 +51,14 @@ struct backend {
     void (*copy)(struct stream *stream, void *to, const void *from, size_t bytes);
     void (*zero)(struct stream *stream, void *memory, size_t bytes);
     struct marker *(*mark)(struct stream *stream);
+    /* As device_wait_for. */
     bool (*wait)(struct stream *stream, struct marker *marker, struct error *err);
-#define X(name) void (*name)(struct stream *stream, const struct name *args);
+#define X(name) void (*name)(struct stream * stream, const struct name *args);
     DEVICE_OPERATIONS(X)
 #undef X
 };
 
-/* "cpu" or "cuda". The CUDA module is loaded from the folder of the running program, or the one above. */
+/* "cpu" or "cuda". The CUDA module is loaded from the running program's folder, or one of the two above. */
 const struct backend *device_backend(const char *name, struct error *err);
 
 /* Uninitialised device memory, aligned to 64 bytes, that lasts until the scope closes. */

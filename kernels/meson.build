@@ -1,9 +1,11 @@
 cpu_sources = files(
   'cpu/backend.c',
+  'cpu/host.c',
   'cpu/probe.c',
 )
 cuda_sources = [
   'cuda/backend.cu',
+  'cuda/memory.cu',
   'cuda/probe.cu',
 ]
 
@@ -12,7 +14,14 @@ kernels = declare_dependency(
   link_with: static_library('kernels', 'device.c', cpu_sources, dependencies: [base, openmp]))
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+has_cuda = false
 if nvcc.found()
+  nvcc_release = run_command(nvcc, '--version', check: true).stdout().split('release ')[1].split(',')[0]
+  has_cuda = get_option('cuda').require(nvcc_release.version_compare('>=12'),
+    error_message: 'nvcc is release ' + nvcc_release + '; CUDA Toolkit 12 or 13 is needed').allowed()
+endif
+summary('CUDA module', has_cuda, bool_yn: true)
+if has_cuda
   nvcc_path = run_command('realpath', nvcc.full_path(), check: true).stdout().strip()
   toolkit = import('fs').parent(import('fs').parent(nvcc_path))
   cuda_runtime = [
@@ -23,10 +32,10 @@ if nvcc.found()
   if get_option('werror')
     nvcc_flags += ['-Werror=all-warnings', '-Xcompiler=-Werror']
   endif
-  foreach architecture : get_option('cuda_architectures')
+  foreach architecture : get_option('gpu_architectures')
     nvcc_flags += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
   endforeach
-  nvcc_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('cuda_architectures')[-1])
+  nvcc_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('gpu_architectures')[-1])
   cuda_objects = generator(nvcc,
     output: '@BASENAME@.o',
     depfile: '@BASENAME@.d',

@@ -1,0 +1,212 @@
+/* The CUDA back end: devices, streams, markers and failures. A process uses only its first visible GPU. */
+#include "kernels/backend.h"
+#include "kernels/cuda/memory.cuh"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LOWEST_CAPABILITY = 75 };
+
+/* Being woken by the driver takes some tens of microseconds, so short waits poll instead. */
+static const double POLL_SECONDS = 1e-3;
+
+struct marker {
+    cudaEvent_t event;
+    struct marker *next, *next_idle;
+};
+
+extern const struct backend cuda_backend;
+
+/* A fault that ruins the context shows itself by failing every later call too. */
+static bool is_ruined(struct stream *stream) {
+    cudaError_t status = cudaStreamQuery(cuda_of(stream)->handle);
+    (void)cudaGetLastError();
+    return status != cudaSuccess && status != cudaErrorNotReady;
+}
+
+bool cuda_check(struct stream *stream, cudaError_t status) {
+    if (status == cudaSuccess)
+        return true;
+    struct error failure;
+    if (is_ruined(stream))
+        error_set(&failure, ERROR_DEVICE, NULL, "The GPU faulted: %s.", cudaGetErrorString(status));
+    else if (status == cudaErrorMemoryAllocation)
+        error_set(&failure, ERROR_MEMORY, NULL, "The GPU ran out of memory. Try again when it is less busy.");
+    else
+        error_set(&failure, ERROR_INTERNAL, NULL, "The GPU refused some work: %s.",
+                  cudaGetErrorString(status));
+    stream_fail(stream, &failure);
+    return false;
+}
+
+static bool started(cudaError_t status, struct error *err) {
+    if (status == cudaSuccess)
+        return true;
+    (void)cudaGetLastError();
+    int driver = 0;
+    (void)cudaDriverGetVersion(&driver);
+    if (driver == 0)
+        return FAIL(err, ERROR_DEVICE, NULL, "No NVIDIA driver was found.");
+    if (status == cudaErrorInsufficientDriver)
+        return FAIL(err, ERROR_DEVICE, NULL,
+                    "The NVIDIA driver supports CUDA %d, but this build uses CUDA %d. Update the driver, or "
+                    "build with the older toolkit.",
+                    driver / 1000, CUDART_VERSION / 1000);
+    return FAIL(err, status == cudaErrorMemoryAllocation ? ERROR_MEMORY : ERROR_DEVICE, NULL,
+                "CUDA did not start: %s.", cudaGetErrorString(status));
+}
+
+static bool read_properties(int index, cudaDeviceProp *properties, struct error *err) {
+    if (!started(cudaGetDeviceProperties(properties, index), err))
+        return false;
+    if (10 * properties->major + properties->minor < LOWEST_CAPABILITY)
+        return FAIL(err, ERROR_DEVICE, NULL,
+                    "The %s has compute capability %d.%d; swathd needs 7.5 or later.", properties->name,
+                    properties->major, properties->minor);
+    return true;
+}
+
+static void describe(const cudaDeviceProp *properties, struct device_info *info) {
+    int at = snprintf(info->id, sizeof info->id, "GPU");
+    for (int i = 0; i < 16; i++) {
+        bool begins_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        at += snprintf(info->id + at, sizeof info->id - at, "%s%02x", begins_group ? "-" : "",
+                       (unsigned char)properties->uuid.bytes[i]);
+    }
+    (void)snprintf(info->name, sizeof info->name, "%s", properties->name);
+    info->memory = (int64_t)properties->totalGlobalMem;
+    info->processors = properties->multiProcessorCount;
+    info->capability = 10 * properties->major + properties->minor;
+}
+
+static int list(struct device_info *devices, int capacity, struct error *err) {
+    int visible = 0, count = 0;
+    if (!started(cudaGetDeviceCount(&visible), err))
+        return 0;
+    if (visible == 0)
+        error_set(err, ERROR_DEVICE, NULL, "No GPU is visible.");
+    for (int index = 0; index < visible && count < capacity; index++) {
+        cudaDeviceProp properties;
+        if (read_properties(index, &properties, err))
+            describe(&properties, &devices[count++]);
+    }
+    return count;
+}
+
+static struct {
+    bool works;
+    struct error problem;
+    cudaDeviceProp properties;
+} gpu;
+
+static void gpu_start(void) {
+    gpu.works = read_properties(0, &gpu.properties, &gpu.problem) &&
+                started(cudaSetDevice(0), &gpu.problem) &&
+                started(memory_start(gpu.properties.totalGlobalMem), &gpu.problem);
+}
+
+static struct stream *stream_open(struct error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, gpu_start);
+    if (!gpu.works) {
+        *err = gpu.problem;
+        return NULL;
+    }
+    struct cuda_stream *stream = (struct cuda_stream *)calloc(1, sizeof *stream);
+    if (!started(stream ? cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking)
+                        : cudaErrorMemoryAllocation,
+                 err)) {
+        free(stream);
+        return NULL;
+    }
+    stream->base.backend = &cuda_backend;
+    stream->processors = gpu.properties.multiProcessorCount;
+    stream->capability = 10 * gpu.properties.major + gpu.properties.minor;
+    stream->shared_limit = gpu.properties.sharedMemPerBlockOptin;
+    pthread_mutex_init(&stream->marker_lock, NULL);
+    return &stream->base;
+}
+
+static void stream_close(struct stream *base) {
+    struct cuda_stream *stream = cuda_of(base);
+    if (!stream)
+        return;
+    (void)cudaStreamSynchronize(stream->handle);
+    while (struct marker *marker = stream->markers) {
+        stream->markers = marker->next;
+        (void)cudaEventDestroy(marker->event);
+        free(marker);
+    }
+    (void)cudaStreamDestroy(stream->handle);
+    (void)cudaGetLastError();
+    pthread_mutex_destroy(&stream->marker_lock);
+    free(stream);
+}
+
+static void copy(struct stream *stream, void *to, const void *from, size_t bytes) {
+    (void)cuda_check(stream, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda_of(stream)->handle));
+}
+
+static void zero(struct stream *stream, void *memory, size_t bytes) {
+    (void)cuda_check(stream, cudaMemsetAsync(memory, 0, bytes, cuda_of(stream)->handle));
+}
+
+/* Under the marker lock. */
+static struct marker *marker_create(struct cuda_stream *stream) {
+    struct marker *marker = (struct marker *)calloc(1, sizeof *marker);
+    unsigned flags = cudaEventDisableTiming | cudaEventBlockingSync;
+    if (!cuda_check(&stream->base,
+                    marker ? cudaEventCreateWithFlags(&marker->event, flags) : cudaErrorMemoryAllocation)) {
+        free(marker);
+        return NULL;
+    }
+    marker->next = stream->markers;
+    stream->markers = marker;
+    return marker;
+}
+
+static struct marker *mark(struct stream *base) {
+    struct cuda_stream *stream = cuda_of(base);
+    pthread_mutex_lock(&stream->marker_lock);
+    struct marker *marker = stream->idle_markers;
+    if (marker)
+        stream->idle_markers = marker->next_idle;
+    else
+        marker = marker_create(stream);
+    pthread_mutex_unlock(&stream->marker_lock);
+    return marker && cuda_check(base, cudaEventRecord(marker->event, stream->handle)) ? marker : NULL;
+}
+
+static cudaError_t event_wait(cudaEvent_t event) {
+    for (double deadline = clock_seconds() + POLL_SECONDS; clock_seconds() < deadline; sched_yield()) {
+        cudaError_t status = cudaEventQuery(event);
+        if (status != cudaErrorNotReady)
+            return status;
+        (void)cudaGetLastError();
+    }
+    return cudaEventSynchronize(event);
+}
+
+static bool wait_for(struct stream *base, struct marker *marker, struct error *err) {
+    struct cuda_stream *stream = cuda_of(base);
+    if (marker) {
+        (void)cuda_check(base, event_wait(marker->event));
+        pthread_mutex_lock(&stream->marker_lock);
+        marker->next_idle = stream->idle_markers;
+        stream->idle_markers = marker;
+        pthread_mutex_unlock(&stream->marker_lock);
+    }
+    return stream_is_sound(base, err);
+}
+
+/* In the order of struct backend: C++17 has no designated initialisers. */
+const struct backend cuda_backend = {
+    sizeof(struct backend), "cuda",         false, list, stream_open, stream_close,
+    memory_allocate,        memory_release, copy,  zero, mark,        wait_for,
+#define X(name) cuda_##name,
+    DEVICE_OPERATIONS(X)
+#undef X
+};
+
+extern "C" __attribute__((visibility("default"))) const struct backend *const swathd_backend = &cuda_backend;

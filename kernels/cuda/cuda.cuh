@@ -1,0 +1,33 @@
+/* What the CUDA bodies of the operations share. Launch on cuda_of(stream)->handle, follow each launch with
+ * cuda_check(stream, cudaGetLastError()), and never synchronise the whole device. */
+#pragma once
+#include "kernels/device.h"
+
+#include <cuda_runtime.h>
+#include <pthread.h>
+
+struct cuda_stream {
+    struct stream base;
+    cudaStream_t handle;
+    int processors, capability; /* as in struct device_info */
+    size_t shared_limit;        /* bytes of shared memory that a block may opt in to */
+    pthread_mutex_t marker_lock;
+    struct marker *markers, *idle_markers;
+};
+
+static inline struct cuda_stream *cuda_of(struct stream *stream) {
+    return (struct cuda_stream *)stream;
+}
+
+#define X(name) void cuda_##name(struct stream *stream, const struct name *args);
+DEVICE_OPERATIONS(X)
+#undef X
+
+/* True for cudaSuccess. Anything else is kept for device_wait to report, unless there is an earlier failure.
+ * Safe from any thread. */
+bool cuda_check(struct stream *stream, cudaError_t status);
+
+/* Device memory for an operation's own use; NULL fails the stream. Give it back with cuda_scratch_free as
+ * soon as the work that uses it is queued. */
+void *cuda_scratch(struct stream *stream, size_t bytes);
+void cuda_scratch_free(struct stream *stream, void *memory);

@@ -1,0 +1,10 @@
+/* The CUDA back end's memory: the device's stream-ordered pool, and a cache of pinned host buffers. */
+#pragma once
+#include "kernels/cuda/cuda.cuh"
+
+/* Once, before any allocation. */
+cudaError_t memory_start(size_t device_bytes);
+
+/* As in struct backend. */
+void *memory_allocate(struct stream *stream, size_t bytes, bool pinned, struct error *err);
+void memory_release(struct stream *stream, void *memory, bool pinned);

@@ -1,0 +1,130 @@
+/* Finds a back end, and ties its memory to scopes. */
+#include "kernels/device.h"
+
+#include "base/scope.h"
+#include "kernels/backend.h"
+#include "kernels/cpu/cpu.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MODULE_NAME "swathd-cuda.so"
+
+/* Programs sit beside the module, benchmarks one folder below it and unit tests two. */
+static bool module_find(char *path, size_t size) {
+    char folder[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", folder, sizeof folder - 1) < 0)
+        return false;
+    for (int level = 0; level < 3; level++) {
+        char *slash = strrchr(folder, '/');
+        if (!slash)
+            return false;
+        *slash = '\0';
+        if (snprintf(path, size, "%s/" MODULE_NAME, folder) < (int)size && access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static const struct backend *module_load(struct error *err) {
+    char path[PATH_MAX];
+    if (!module_find(path, sizeof path))
+        return FAIL_NULL(
+            err, ERROR_DEVICE, NULL,
+            "This build is CPU-only. Install CUDA Toolkit 12 or 13 and build again to use a GPU.");
+    /* Otherwise each kernel loads at its first launch, which may wait for every other job's work. */
+    (void)setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!module) {
+        const char *cause = dlerror();
+        const char *slash = strrchr(cause, '/');
+        return FAIL_NULL(err, ERROR_DEVICE, NULL, "The CUDA module did not load: %s.",
+                         slash ? slash + 1 : cause);
+    }
+    const struct backend *const *backend = dlsym(module, BACKEND_SYMBOL);
+    if (!backend || (*backend)->size != sizeof(struct backend))
+        return FAIL_NULL(err, ERROR_DEVICE, NULL, "The CUDA module is from another build. Build again.");
+    return *backend;
+}
+
+const struct backend *device_backend(const char *name, struct error *err) {
+    if (strcmp(name, "cpu") == 0)
+        return &cpu_backend;
+    if (strcmp(name, "cuda") == 0)
+        return module_load(err);
+    return FAIL_NULL(err, ERROR_INPUT, "device", "There is no device \"%s\". Use \"cpu\" or \"cuda\".", name);
+}
+
+struct allocation {
+    struct stream *stream;
+    void *memory;
+    bool pinned;
+};
+
+static void allocation_release(void *object) {
+    struct allocation *allocation = object;
+    allocation->stream->backend->release(allocation->stream, allocation->memory, allocation->pinned);
+}
+
+static void *allocate(struct stream *stream, struct scope *scope, size_t count, size_t size, bool pinned,
+                      struct error *err) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > (size_t)1 << 46)
+        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The job needs %.0f GB at once, which no device has.",
+                         (double)count * (double)size / 1e9);
+    struct allocation *allocation = SCOPE_NEW(scope, struct allocation, 1, err);
+    void *memory = allocation ? stream->backend->allocate(stream, GREATER(bytes, 1), pinned, err) : NULL;
+    if (!memory)
+        return NULL;
+    *allocation = (struct allocation){stream, memory, pinned};
+    return scope_defer(scope, allocation_release, allocation, err) ? memory : NULL;
+}
+
+void *device_alloc(struct stream *stream, struct scope *scope, size_t count, size_t size, struct error *err) {
+    return allocate(stream, scope, count, size, false, err);
+}
+
+void *device_upload(struct stream *stream, struct scope *scope, const void *host, size_t count, size_t size,
+                    struct error *err) {
+    void *memory = device_alloc(stream, scope, count, size, err);
+    if (memory)
+        device_copy(stream, memory, host, count * size);
+    return memory;
+}
+
+bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, struct staging *staging,
+                    struct error *err) {
+    void *host = allocate(stream, scope, bytes, 1, true, err);
+    void *device =
+        !host || stream->backend->shares_host_memory ? host : device_alloc(stream, scope, bytes, 1, err);
+    if (!device)
+        return false;
+    *staging = (struct staging){host, device};
+    return true;
+}
+
+void device_copy(struct stream *stream, void *to, const void *from, size_t bytes) {
+    if (to != from && bytes > 0)
+        stream->backend->copy(stream, to, from, bytes);
+}
+
+void device_zero(struct stream *stream, void *memory, size_t bytes) {
+    if (bytes > 0)
+        stream->backend->zero(stream, memory, bytes);
+}
+
+bool device_wait(struct stream *stream, struct error *err) {
+    return device_wait_for(stream, device_mark(stream), err);
+}
+
+struct marker *device_mark(struct stream *stream) {
+    return stream->backend->mark(stream);
+}
+
+bool device_wait_for(struct stream *stream, struct marker *marker, struct error *err) {
+    return stream->backend->wait(stream, marker, err);
+}
