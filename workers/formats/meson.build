@@ -1,4 +1,6 @@
 format_sources = files(
+  'geotiff.c',
+  'geotiff_header.c',
 )
 formats = declare_dependency(
   dependencies: [base, openmp, gdal, matio],

@@ -1,0 +1,207 @@
+/* Writes a GeoTIFF's pixels, band after band, past GDAL and its block cache.
+ *
+ * Plain rows go straight to their place in the file. A compressed strip is deflated by whichever thread
+ * completes it, and waits in a nameless spool file until the end, when the strips are copied in order: so the
+ * file does not depend on the order of the writes, and memory holds only the strips that are part-written. */
+#include "workers/formats/geotiff.h"
+#include "workers/formats/geotiff_header.h"
+
+#include <cpl_conv.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { STRIP_BYTES = 128 << 10, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
+
+struct packed_strip {
+    uint8_t *pixels; /* while it is part-written */
+    int64_t rows_written;
+    int64_t offset, size; /* in the spool */
+};
+
+struct geotiff {
+    struct geotiff_header header;
+    int file, spool;
+    int64_t height, row_bytes, strip_rows, strips_per_band, strip_count;
+    int64_t pixels_offset;
+    _Atomic int64_t rows_missing, spool_size;
+    struct packed_strip *packed; /* NULL for a plain file */
+    pthread_mutex_t lock;        /* guards the pixels and rows_written of packed strips */
+};
+
+/* `cause` is an errno value, or 0 for success. */
+static bool check(int cause, struct error *err) {
+    if (cause == ENOSPC || cause == EDQUOT)
+        return FAIL(err, ERROR_STORAGE, NULL,
+                    "The server's disk has no room for the result. Delete files or jobs, and try again.");
+    return !cause || FAIL(err, cause == ENOMEM ? ERROR_MEMORY : ERROR_STORAGE, NULL,
+                          "The result could not be written: %s.", strerror(cause));
+}
+
+static int write_at(int file, const uint8_t *bytes, int64_t size, int64_t offset) {
+    for (int64_t done = 0; done < size;) {
+        ssize_t step = pwrite(file, bytes + done, (size_t)(size - done), offset + done);
+        if (step < 0 && errno != EINTR)
+            return errno;
+        done += GREATER(step, 0);
+    }
+    return 0;
+}
+
+static int64_t rows_in_strip(const struct geotiff *geotiff, int64_t strip) {
+    return LESSER(geotiff->strip_rows,
+                  geotiff->height - strip % geotiff->strips_per_band * geotiff->strip_rows);
+}
+
+static void release(void *object) {
+    struct geotiff *geotiff = object;
+    for (int64_t strip = 0; geotiff->packed && strip < geotiff->strip_count; strip++)
+        free(geotiff->packed[strip].pixels);
+    free(geotiff->packed);
+    if (geotiff->file >= 0)
+        (void)close(geotiff->file);
+    if (geotiff->spool >= 0)
+        (void)close(geotiff->spool);
+}
+
+/* Reserving the space finds a full disk before the work is done, and makes the writes cheaper. */
+static int prepare_plain(struct geotiff *geotiff) {
+    int64_t end = geotiff->pixels_offset = ROUND_UP(geotiff->header.size, PIXEL_ALIGNMENT);
+    for (int64_t strip = 0; strip < geotiff->strip_count; strip++) {
+        int64_t size = rows_in_strip(geotiff, strip) * geotiff->row_bytes;
+        geotiff_header_place(&geotiff->header, strip, end, size);
+        end += size;
+    }
+    return fallocate(geotiff->file, 0, 0, end) == 0 || errno == EOPNOTSUPP || errno == EINTR ? 0 : errno;
+}
+
+static int prepare_packed(struct geotiff *geotiff, const char *path) {
+    char name[PATH_MAX];
+    (void)snprintf(name, sizeof name, "%s.XXXXXX", path);
+    geotiff->spool = mkostemp(name, O_CLOEXEC);
+    if (geotiff->spool < 0 || unlink(name) != 0)
+        return errno;
+    geotiff->packed = calloc((size_t)geotiff->strip_count, sizeof *geotiff->packed);
+    return geotiff->packed ? 0 : ENOMEM;
+}
+
+struct geotiff *geotiff_create(struct scope *scope, const char *path, const struct geotiff_layout *layout,
+                               struct error *err) {
+    struct geotiff_layout resolved = *layout;
+    resolved.compress = layout->compress || layout->legend;
+    struct geotiff *geotiff = SCOPE_NEW(scope, struct geotiff, 1, err);
+    if (!geotiff)
+        return NULL;
+    *geotiff = (struct geotiff){.file = -1,
+                                .spool = -1,
+                                .height = layout->height,
+                                .row_bytes = layout->width * sample_size(layout->type),
+                                .rows_missing = layout->height * layout->bands,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    geotiff->strip_rows = CLAMP(STRIP_BYTES / geotiff->row_bytes, 1, layout->height);
+    geotiff->strips_per_band = DIVIDE_UP(layout->height, geotiff->strip_rows);
+    geotiff->strip_count = geotiff->strips_per_band * layout->bands;
+    if (!scope_defer(scope, release, geotiff, err) ||
+        !geotiff_header_make(scope, &resolved, geotiff->strip_rows, &geotiff->header, err))
+        return NULL;
+    geotiff->file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int cause = geotiff->file < 0   ? errno
+                : resolved.compress ? prepare_packed(geotiff, path)
+                                    : prepare_plain(geotiff);
+    return check(cause, err) ? geotiff : NULL;
+}
+
+static int spool_strip(struct geotiff *geotiff, int64_t strip, const uint8_t *pixels) {
+    size_t size = 0;
+    uint8_t *bytes = CPLZLibDeflate(pixels, (size_t)(rows_in_strip(geotiff, strip) * geotiff->row_bytes),
+                                    DEFLATE_LEVEL, NULL, 0, &size);
+    if (!bytes)
+        return ENOMEM;
+    struct packed_strip *packed = &geotiff->packed[strip];
+    packed->size = (int64_t)size;
+    packed->offset = atomic_fetch_add(&geotiff->spool_size, packed->size);
+    int cause = write_at(geotiff->spool, bytes, packed->size, packed->offset);
+    VSIFree(bytes);
+    return cause;
+}
+
+/* Takes `rows` rows of a strip, from its row `first`. */
+static int pack_rows(struct geotiff *geotiff, int64_t strip, int64_t first, int64_t rows,
+                     const uint8_t *data) {
+    int64_t all_rows = rows_in_strip(geotiff, strip);
+    if (rows == all_rows)
+        return spool_strip(geotiff, strip, data);
+    struct packed_strip *packed = &geotiff->packed[strip];
+    pthread_mutex_lock(&geotiff->lock);
+    uint8_t *pixels = packed->pixels ? packed->pixels : malloc((size_t)(all_rows * geotiff->row_bytes));
+    if (pixels)
+        memcpy(pixels + first * geotiff->row_bytes, data, (size_t)(rows * geotiff->row_bytes));
+    packed->rows_written += rows;
+    bool complete = packed->rows_written == all_rows;
+    packed->pixels = complete ? NULL : pixels;
+    pthread_mutex_unlock(&geotiff->lock);
+    if (!pixels)
+        return ENOMEM;
+    if (!complete)
+        return 0;
+    int cause = spool_strip(geotiff, strip, pixels);
+    free(pixels);
+    return cause;
+}
+
+static int write_packed(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows,
+                        const uint8_t *data) {
+    int64_t step = geotiff->strip_rows, begin = first_row / step, end = DIVIDE_UP(first_row + rows, step);
+    int cause = 0;
+#pragma omp parallel for schedule(dynamic) reduction(max : cause) if (end - begin > 2)
+    for (int64_t i = begin; i < end; i++) {
+        int64_t top = GREATER(first_row, i * step), bottom = LESSER(first_row + rows, (i + 1) * step);
+        if (cause <= 0) /* each thread starts from the least integer */
+            cause = pack_rows(geotiff, band * geotiff->strips_per_band + i, top - i * step, bottom - top,
+                              data + (top - first_row) * geotiff->row_bytes);
+    }
+    return cause;
+}
+
+static int write_plain(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows,
+                       const uint8_t *data) {
+    int64_t offset = geotiff->pixels_offset + (band * geotiff->height + first_row) * geotiff->row_bytes;
+    return write_at(geotiff->file, data, rows * geotiff->row_bytes, offset);
+}
+
+bool geotiff_write(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows, const void *data,
+                   struct error *err) {
+    if (!check((geotiff->packed ? write_packed : write_plain)(geotiff, band, first_row, rows, data), err))
+        return false;
+    geotiff->rows_missing -= rows;
+    return true;
+}
+
+static int unspool(struct geotiff *geotiff) {
+    int64_t largest = 1, end = geotiff->header.size;
+    for (int64_t strip = 0; strip < geotiff->strip_count; strip++)
+        largest = GREATER(largest, geotiff->packed[strip].size);
+    uint8_t *bytes = malloc((size_t)largest);
+    int cause = bytes ? 0 : ENOMEM;
+    for (int64_t strip = 0; !cause && strip < geotiff->strip_count; strip++) {
+        const struct packed_strip *packed = &geotiff->packed[strip];
+        bool whole = pread(geotiff->spool, bytes, (size_t)packed->size, packed->offset) == packed->size;
+        cause = whole ? write_at(geotiff->file, bytes, packed->size, end) : EIO;
+        geotiff_header_place(&geotiff->header, strip, end, packed->size);
+        end += packed->size;
+    }
+    free(bytes);
+    return cause;
+}
+
+bool geotiff_finish(struct geotiff *geotiff, struct error *err) {
+    if (geotiff->rows_missing)
+        return FAIL(err, ERROR_INTERNAL, NULL,
+                    "A result raster was closed with rows missing or written twice.");
+    return (!geotiff->packed || check(unspool(geotiff), err)) &&
+           check(write_at(geotiff->file, geotiff->header.bytes, geotiff->header.size, 0), err);
+}
