@@ -1,4 +1,5 @@
 format_sources = files(
+  'gdal_support.c',
   'geotiff.c',
   'geotiff_header.c',
 )
