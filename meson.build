@@ -25,6 +25,7 @@ subdir('tests/unit')
 subdir('bench')
 
 # The programs and the CUDA module sit side by side at the top of the build folder.
+executable('swathd-worker', process_sources, dependencies: worker)
 if has_cuda
   shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime])
 endif

@@ -14,9 +14,9 @@
  *
  * swathd-worker --device cpu|cuda --slots N [--read DIR]... --write DIR [--check]
  *     confines itself to those folders and serves messages on descriptor 3 until that closes; then it exits
- *     at once. For a GPU, CUDA_VISIBLE_DEVICES holds its id. The daemon sets OPENBLAS_NUM_THREADS=1, so that
- *     no thread starts before the confinement. With --check it runs a kernel instead, prints
- *     {"ok", "sandbox": description, "error"?} and exits.
+ *     at once. For a GPU, CUDA_VISIBLE_DEVICES holds its id. It starts sooner if the daemon sets
+ *     OPENBLAS_NUM_THREADS=1 and GOMP_SPINCOUNT=MESSAGE_SPIN_COUNT. With --check it runs a kernel instead,
+ *     prints {"ok", "sandbox": description, "error"?} and exits, with status 1 unless "ok".
  *
  * To the worker:
  *     run       "job", "process", "scratch": an empty folder under --write, "outputs"?: [name],
@@ -24,7 +24,7 @@
  *               integer is a JSON integer, and a file is {"address", "path", "variable"?}.
  *     cancel    "job". The job still ends with one "done" or "failed".
  * To the daemon:
- *     ready     the device is open; or else "broken", with "error", and the worker exits
+ *     ready     "sandbox": the device works; or else "broken", with "error", and the worker exits
  *     progress  "job", "fraction", "message"
  *     log       "job", "text"
  *     done      "job", "report", "outputs": {name: {"file", "media"}}. The files lie in the scratch folder,
@@ -36,6 +36,7 @@
 #include <jansson.h>
 
 enum { MESSAGE_DESCRIPTOR = 3, MESSAGE_MAX_BYTES = 64 << 20 };
+#define MESSAGE_SPIN_COUNT "10000"
 
 /* Both block. One thread at a time may send on a descriptor, and one may receive. */
 bool message_send(int descriptor, const json_t *message, struct error *err);

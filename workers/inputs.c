@@ -1,0 +1,183 @@
+/* The daemon has validated a request already, with friendlier messages. Checking again keeps a process safe
+ * from a queue written by another version, and from mistakes in its own defaults. */
+#include "workers/inputs.h"
+
+#include "base/json.h"
+
+#include <string.h>
+
+static const struct {
+    size_t size;
+    const char *wanted;
+} types[] = {
+    [INPUT_FILE] = {sizeof(struct file), "the address of a file"},
+    [INPUT_INTEGER] = {sizeof(int64_t), "a whole number"},
+    [INPUT_NUMBER] = {sizeof(double), "a number"},
+    [INPUT_BOOLEAN] = {sizeof(bool), "true or false"},
+    [INPUT_CHOICE] = {sizeof(int), "one of its listed choices"},
+    [INPUT_NAME] = {sizeof(const char *), "a name or a whole number"},
+};
+
+static void release_json(void *json) {
+    json_decref(json);
+}
+
+static json_t *keep(struct scope *scope, json_t *json, struct error *err) {
+    if (!json)
+        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server is out of host memory.");
+    return scope_defer(scope, release_json, json, err) ? json : NULL;
+}
+
+json_t *input_parse(const struct input *input, const char *text, struct error *err) {
+    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
+    return json ? json
+                : FAIL_NULL(err, ERROR_INTERNAL, input->name, "The declaration of `%s` is not JSON.",
+                            input->name);
+}
+
+static int choice_index(const struct input *input, const char *text) {
+    for (int index = 0; text && input->choices[index]; index++)
+        if (strcmp(input->choices[index], text) == 0)
+            return index;
+    return -1;
+}
+
+/* Returns whether the value has the input's type. A name that could not be stored is left NULL. */
+static bool store(struct scope *scope, const struct input *input, json_t *value, void *member,
+                  struct error *err) {
+    switch (input->type) {
+    case INPUT_FILE: {
+        struct file *file = member;
+        file->field = input->name;
+        return json_unpack(value, "{ss ss s?s}", "address", &file->address, "path", &file->path, "variable",
+                           &file->variable) == 0;
+    }
+    case INPUT_INTEGER:
+        *(int64_t *)member = json_integer_value(value);
+        return json_is_integer(value);
+    case INPUT_NUMBER:
+        *(double *)member = json_number_value(value);
+        return json_is_number(value);
+    case INPUT_BOOLEAN:
+        *(bool *)member = json_is_true(value);
+        return json_is_boolean(value);
+    case INPUT_CHOICE:
+        *(int *)member = choice_index(input, json_string_value(value));
+        return *(int *)member >= 0;
+    case INPUT_NAME:
+        *(const char **)member = json_is_integer(value)
+                                     ? scope_printf(scope, err, "%lld", json_integer_value(value))
+                                     : json_string_value(value);
+        return json_is_integer(value) || json_is_string(value);
+    }
+    return false;
+}
+
+/* Fills the member, and returns the value as the report shows it. */
+static json_t *decode_one(struct scope *scope, const struct input *input, json_t *value, void *member,
+                          struct error *err) {
+    if (!store(scope, input, value, member, err))
+        return FAIL_NULL(err, ERROR_INPUT, input->name, "`%s` must be %s.", input->name,
+                         types[input->type].wanted);
+    if (input->type == INPUT_NAME && !*(const char **)member)
+        return NULL;
+    double number = json_number_value(value);
+    if (input_has_range(input) && (number < input->minimum || number > input->maximum))
+        return FAIL_NULL(err, ERROR_INPUT, input->name, "`%s` must be from %.15g to %.15g, not %.15g.",
+                         input->name, input->minimum, input->maximum, number);
+    if (input->type != INPUT_FILE)
+        return value;
+    const struct file *file = member;
+    bool adds_variable = file->variable && !strchr(file->address, '#');
+    return keep(scope,
+                adds_variable ? json_sprintf("%s#%s", file->address, file->variable)
+                              : json_string(file->address),
+                err);
+}
+
+/* A default may be a bare value, which stands for a list of one. */
+static json_t *decode_list(struct scope *scope, const struct input *input, json_t *value, struct list *list,
+                           struct error *err) {
+    size_t count = json_is_array(value) ? json_array_size(value) : 1;
+    if (count == 0)
+        return FAIL_NULL(err, ERROR_INPUT, input->name, "`%s` is an empty list. Give at least one value.",
+                         input->name);
+    size_t size = types[input->type].size;
+    char *items = scope_alloc(scope, count, size, err);
+    json_t *shown = items ? keep(scope, json_array(), err) : NULL;
+    if (!shown)
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        item = decode_one(scope, input, item, items + i * size, err);
+        if (!item)
+            return NULL;
+        (void)json_array_append(shown, item);
+    }
+    *list = (struct list){items, (int)count};
+    return shown;
+}
+
+/* Lays defaults, then the chosen presets, then the given values into `values`. */
+static bool merge(const struct process *process, json_t *given, json_t *values, struct error *err) {
+    const struct input *end = process->inputs + process->input_count;
+    for (const struct input *input = process->inputs; input < end; input++) {
+        json_t *fallback = input->fallback ? input_parse(input, input->fallback, err) : NULL;
+        if (input->fallback && !fallback)
+            return false;
+        if (fallback)
+            (void)json_object_set_new(values, input->name, fallback);
+    }
+    (void)json_object_update(values, given);
+    for (const struct input *input = process->inputs; input < end; input++) {
+        const char *choice = json_string_value(json_object_get(values, input->name));
+        if (!input->presets || !choice)
+            continue;
+        JSON_SCOPED json_t *presets = input_parse(input, input->presets, err);
+        if (!presets)
+            return false;
+        (void)json_object_update(values, json_object_get(presets, choice));
+        (void)json_object_update(values, given);
+    }
+    return true;
+}
+
+static bool all_are_declared(const struct process *process, json_t *values, struct error *err) {
+    for (void *at = json_object_iter(values); at; at = json_object_iter_next(values, at)) {
+        const char *name = json_object_iter_key(at);
+        int index = 0;
+        while (index < process->input_count && strcmp(process->inputs[index].name, name) != 0)
+            index++;
+        if (index == process->input_count)
+            return FAIL(err, ERROR_INPUT, name, "%s has no input `%s`.", process->id, name);
+    }
+    return true;
+}
+
+bool inputs_decode(struct scope *scope, const struct process *process, json_t *given, struct inputs *inputs,
+                   struct error *err) {
+    char *arguments = scope_alloc(scope, 1, process->arguments_size, err);
+    json_t *values = keep(scope, json_object(), err);
+    json_t *resolved = keep(scope, json_object(), err);
+    if (!arguments || !values || !resolved || !merge(process, given, values, err) ||
+        !all_are_declared(process, values, err))
+        return false;
+    for (int i = 0; i < process->input_count; i++) {
+        const struct input *input = &process->inputs[i];
+        json_t *value = json_object_get(values, input->name);
+        if (!value || json_is_null(value)) {
+            if (input->required)
+                return FAIL(err, ERROR_INPUT, input->name, "%s needs the input `%s`.", process->id,
+                            input->name);
+            continue;
+        }
+        void *member = arguments + input->offset;
+        json_t *shown = input->list ? decode_list(scope, input, value, member, err)
+                                    : decode_one(scope, input, value, member, err);
+        if (!shown)
+            return false;
+        (void)json_object_set(resolved, input->name, shown);
+    }
+    *inputs = (struct inputs){arguments, resolved};
+    return true;
+}
