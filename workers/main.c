@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "workers/cores.h"
 #include "workers/describe.h"
+#include "workers/formats/formats.h"
 #include "workers/sandbox.h"
 #include "workers/slots.h"
 
@@ -115,6 +116,7 @@ static const struct backend *start(struct options *options, char **argv, struct 
     options->sandbox.gpu = !backend->shares_host_memory;
     if (!sandbox_enter(&options->sandbox, err))
         return NULL;
+    formats_start();
     return probe_device(backend, err) ? backend : NULL;
 }
 
