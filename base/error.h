@@ -8,18 +8,18 @@ extern "C" {
 #endif
 
 /* Identifier, name in messages and in the database, HTTP status. */
-#define ERROR_KINDS(X)                                                             \
-    X(ERROR_REQUEST, "bad-request", 400)      /* malformed HTTP or JSON */         \
-    X(ERROR_INPUT, "invalid-input", 400)      /* a wrong value, or a mismatch */   \
-    X(ERROR_UNAUTHORIZED, "unauthorized", 401)                                     \
-    X(ERROR_NOT_FOUND, "not-found", 404)                                           \
-    X(ERROR_CONFLICT, "conflict", 409)                                             \
-    X(ERROR_CANCELLED, "cancelled", 410)                                           \
-    X(ERROR_TOO_LARGE, "too-large", 413)      /* past a stated limit */            \
-    X(ERROR_FILE, "unreadable-file", 422)     /* damaged, or of no known format */ \
-    X(ERROR_INTERNAL, "internal", 500)                                             \
-    X(ERROR_DEVICE, "device-fault", 500)                                           \
-    X(ERROR_MEMORY, "out-of-memory", 503)                                          \
+#define ERROR_KINDS(X)                                                         \
+    X(ERROR_REQUEST, "bad-request", 400) /* malformed HTTP or JSON */          \
+    X(ERROR_INPUT, "invalid-input", 400) /* a wrong value, or a mismatch */    \
+    X(ERROR_UNAUTHORIZED, "unauthorized", 401)                                 \
+    X(ERROR_NOT_FOUND, "not-found", 404)                                       \
+    X(ERROR_CONFLICT, "conflict", 409)                                         \
+    X(ERROR_CANCELLED, "cancelled", 410)                                       \
+    X(ERROR_TOO_LARGE, "too-large", 413)  /* past a stated limit */            \
+    X(ERROR_FILE, "unreadable-file", 422) /* damaged, or of no known format */ \
+    X(ERROR_INTERNAL, "internal", 500)                                         \
+    X(ERROR_DEVICE, "device-fault", 500)                                       \
+    X(ERROR_MEMORY, "out-of-memory", 503)                                      \
     X(ERROR_STORAGE, "storage-fault", 507)
 
 #define X(identifier, name, status) identifier,

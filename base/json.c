@@ -33,8 +33,8 @@ json_t *json_figure(double value) {
 }
 
 json_t *json_from_error(const struct error *err) {
-    return json_pack("{ss so so}", "kind", error_kind_name(err->kind), "field", json_text(err->field), "detail",
-                     json_text(err->detail));
+    return json_pack("{ss so so}", "kind", error_kind_name(err->kind), "field", json_text(err->field),
+                     "detail", json_text(err->detail));
 }
 
 void json_to_error(const json_t *json, struct error *err) {

@@ -14,7 +14,8 @@ static size_t transfer(int descriptor, void *buffer, size_t size, bool sending) 
     size_t done = 0;
     while (done < size) {
         char *at = (char *)buffer + done;
-        ssize_t moved = sending ? send(descriptor, at, size - done, MSG_NOSIGNAL) : recv(descriptor, at, size - done, 0);
+        ssize_t moved =
+            sending ? send(descriptor, at, size - done, MSG_NOSIGNAL) : recv(descriptor, at, size - done, 0);
         if (moved > 0)
             done += (size_t)moved;
         else if (moved == 0 || errno != EINTR)
@@ -32,9 +33,11 @@ bool message_send(int descriptor, const json_t *message, struct error *err) {
         return false;
     size_t size = strlen(text);
     if (size > MESSAGE_MAX_BYTES)
-        return FAIL(err, ERROR_TOO_LARGE, NULL, "A message of %zu bytes is over the limit of %d.", size, MESSAGE_MAX_BYTES);
+        return FAIL(err, ERROR_TOO_LARGE, NULL, "A message of %zu bytes is over the limit of %d.", size,
+                    MESSAGE_MAX_BYTES);
     uint32_t length = htole32((uint32_t)size);
-    if (transfer(descriptor, &length, sizeof length, true) < sizeof length || transfer(descriptor, text, size, true) < size)
+    if (transfer(descriptor, &length, sizeof length, true) < sizeof length ||
+        transfer(descriptor, text, size, true) < size)
         return FAIL(err, ERROR_INTERNAL, NULL, "A message could not be sent: %s.", strerror(errno));
     return true;
 }

@@ -21,7 +21,7 @@ enum sample_type { SAMPLE_TYPES(X) };
 
 EVERYWHERE int sample_size(enum sample_type type) {
 #define X(identifier, c_type, name) type == (identifier) ? (int)sizeof(c_type):
-    return SAMPLE_TYPES(X) 0;
+    return SAMPLE_TYPES(X) 1;
 #undef X
 }
 

@@ -1,7 +1,6 @@
 #include "base/scope.h"
 
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,11 +11,12 @@ struct scope_entry {
 };
 
 static bool out_of_memory(struct error *err, double bytes) {
-    return FAIL(err, ERROR_MEMORY, NULL, "The server could not find %.0f MB more of host memory.", bytes / 1e6);
+    return FAIL(err, ERROR_MEMORY, NULL, "The server could not find %.0f MB more of host memory.",
+                bytes / 1e6);
 }
 
 void scope_close(struct scope *scope) {
-    for (struct scope_entry *entry = atomic_exchange(&scope->last, NULL); entry;) {
+    for (struct scope_entry *entry = __atomic_exchange_n(&scope->last, NULL, __ATOMIC_ACQ_REL); entry;) {
         struct scope_entry *previous = entry->previous;
         entry->release(entry->object);
         free(entry);
@@ -31,7 +31,7 @@ bool scope_defer(struct scope *scope, void (*release)(void *), void *object, str
         return out_of_memory(err, sizeof *entry);
     }
     *entry = (struct scope_entry){.release = release, .object = object};
-    entry->previous = atomic_exchange(&scope->last, entry);
+    entry->previous = __atomic_exchange_n(&scope->last, entry, __ATOMIC_ACQ_REL);
     return true;
 }
 

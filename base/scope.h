@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 struct scope {
-    struct scope_entry *_Atomic last;
+    struct scope_entry *last; /* changed atomically */
 };
 
 #define SCOPED __attribute__((cleanup(scope_close)))
