@@ -1,7 +1,17 @@
 cmocka = dependency('cmocka', required: false, disabler: true)
+unit = declare_dependency(
+  dependencies: [worker, cmocka],
+  link_with: static_library('trial', 'trial.c', dependencies: [kernels, cmocka]))
 
 # Each test_NAME.c is a cmocka program; tests/test_units.py runs them all.
 foreach name : [
+  'base',
+  'device',
+  'probe',
+  'sandbox',
+  'trial',
 ]
-  executable('test_' + name, 'test_' + name + '.c', dependencies: [methods, formats, cmocka])
+  executable('test_' + name, 'test_' + name + '.c', dependencies: unit)
 endforeach
+
+executable('rehearsal-worker', 'rehearsal.c', dependencies: worker)
