@@ -1,10 +1,12 @@
 cpu_sources = files(
   'cpu/backend.c',
+  'cpu/calibrate.c',
   'cpu/host.c',
   'cpu/probe.c',
 )
 cuda_sources = [
   'cuda/backend.cu',
+  'cuda/calibrate.cu',
   'cuda/memory.cu',
   'cuda/probe.cu',
 ]

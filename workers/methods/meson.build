@@ -1,4 +1,7 @@
 method_sources = files(
+  'calibration.c',
+  'calibration_survey.c',
+  'lanes.c',
 )
 methods = declare_dependency(
   dependencies: kernels,
