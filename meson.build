@@ -19,12 +19,16 @@ jansson = dependency('jansson')
 sodium = dependency('libsodium')
 
 subdir('base')
+subdir('storage')
+subdir('api')
+subdir('daemon')
 subdir('kernels')
 subdir('workers')
 subdir('tests/unit')
 subdir('bench')
 
 # The programs and the CUDA module sit side by side at the top of the build folder.
+executable('swathd', api_sources, daemon_sources, dependencies: [storage, microhttpd])
 executable('swathd-worker', process_sources, dependencies: worker)
 if has_cuda
   shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime])

@@ -13,13 +13,16 @@ extern "C" {
     X(ERROR_INPUT, "invalid-input", 400) /* a wrong value, or a mismatch */    \
     X(ERROR_UNAUTHORIZED, "unauthorized", 401)                                 \
     X(ERROR_NOT_FOUND, "not-found", 404)                                       \
+    X(ERROR_METHOD, "method-not-allowed", 405)                                 \
     X(ERROR_CONFLICT, "conflict", 409)                                         \
     X(ERROR_CANCELLED, "cancelled", 410)                                       \
-    X(ERROR_TOO_LARGE, "too-large", 413)  /* past a stated limit */            \
+    X(ERROR_TOO_LARGE, "too-large", 413) /* past a stated limit */             \
+    X(ERROR_RANGE, "range-not-satisfiable", 416)                               \
     X(ERROR_FILE, "unreadable-file", 422) /* damaged, or of no known format */ \
     X(ERROR_INTERNAL, "internal", 500)                                         \
     X(ERROR_DEVICE, "device-fault", 500)                                       \
     X(ERROR_MEMORY, "out-of-memory", 503)                                      \
+    X(ERROR_UNAVAILABLE, "unavailable", 503)                                   \
     X(ERROR_STORAGE, "storage-fault", 507)
 
 #define X(identifier, name, status) identifier,

@@ -4,6 +4,8 @@
 
 #include <jansson.h>
 
+struct scope;
+
 #define JSON_SCOPED __attribute__((cleanup(json_decrefp)))
 
 /* A string from any bytes: what is not UTF-8 becomes '?'. NULL gives null. */
@@ -15,3 +17,15 @@ json_t *json_figure(double value);
 /* {"kind", "field", "detail"}, and back. Anything else reads as an internal error. */
 json_t *json_from_error(const struct error *err);
 void json_to_error(const json_t *json, struct error *err);
+
+/* A member that is a string; "" when there is none. */
+const char *json_member_text(const json_t *object, const char *name);
+
+/* The first item whose `member` is that text or, when `member` is NULL, that is that text itself. */
+json_t *json_find(const json_t *array, const char *member, const char *text);
+
+/* The names of an object's members, as a new array. */
+json_t *json_names(const json_t *object);
+
+/* Compact text, owned by the scope. Each real has the fewest digits that read back as the same double. */
+char *json_write(struct scope *scope, const json_t *json, struct error *err);

@@ -1,5 +1,6 @@
 base = declare_dependency(
   include_directories: root,
   dependencies: [threads, math, jansson],
-  link_with: static_library('base', 'error.c', 'json.c', 'message.c', 'scope.c',
+  link_with: static_library('base', 'error.c', 'json.c', 'log.c', 'loop.c', 'message.c', 'scope.c',
+    'timestamp.c',
     include_directories: root, dependencies: [threads, jansson]))

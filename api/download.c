@@ -1,0 +1,95 @@
+#include "api/download.h"
+
+#include "api/reply.h"
+#include "base/common.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* No type that a browser would run: users' files must stay data. */
+static const char *media_of(const struct place *place) {
+    static const struct {
+        const char *ending, *media;
+    } known[] = {{".tif", "image/tiff"},      {".tiff", "image/tiff"}, {".png", "image/png"},
+                 {".jpg", "image/jpeg"},      {".jp2", "image/jp2"},   {".json", MEDIA_JSON},
+                 {".zip", "application/zip"}, {".txt", "text/plain"},  {".hdr", "text/plain"},
+                 {".csv", "text/csv"}};
+    const char *ending = strrchr(place->path, '.');
+    for (int i = 0; !place->media && ending && i < COUNT_OF(known); i++)
+        if (strcasecmp(ending, known[i].ending) == 0)
+            return known[i].media;
+    return place->media ? place->media : MEDIA_BYTES;
+}
+
+/* Reads digits, if there are any. Too many give the largest number. */
+static bool read_position(const char **text, uint64_t *position) {
+    if (!isdigit((unsigned char)**text))
+        return false;
+    char *end = NULL;
+    *position = strtoull(*text, &end, 10);
+    *text = end;
+    return true;
+}
+
+/* Sets [first, end), which is empty when the range lies past the file. False for a header that RFC 9110 lets
+ * a server pass over: a malformed one, or several ranges. */
+static bool parse_range(const char *header, uint64_t size, uint64_t *first, uint64_t *end) {
+    const char unit[] = "bytes=";
+    if (strncasecmp(header, unit, strlen(unit)) != 0)
+        return false;
+    const char *at = header + strlen(unit);
+    uint64_t from = 0, to = UINT64_MAX;
+    bool has_from = read_position(&at, &from);
+    if (*at++ != '-')
+        return false;
+    bool has_to = read_position(&at, &to);
+    if (*at || (!has_from && !has_to) || to < from)
+        return false;
+    *first = has_from ? LESSER(from, size) : size - LESSER(to, size);
+    *end = has_from && to < size ? to + 1 : size;
+    return true;
+}
+
+static bool reply_span(struct request *request, unsigned status, const struct place *place, uint64_t first,
+                       uint64_t end, struct error *err) {
+    int descriptor = fcntl(place->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0)
+        return FAIL(err, ERROR_UNAVAILABLE, NULL, "The server has too many files open. Try again.");
+    struct MHD_Response *response = MHD_create_response_from_fd_at_offset64(end - first, descriptor, first);
+    if (!response)
+        (void)close(descriptor);
+    return reply_response(request, status, media_of(place), response, err);
+}
+
+bool download_reply(struct request *request, const struct place *place, struct error *err) {
+    const struct stat *file = &place->status;
+    uint64_t size = (uint64_t)file->st_size, first = 0, end = size;
+    char tag[80];
+    (void)snprintf(tag, sizeof tag, "\"%jx-%" PRIx64 "-%jx.%lx\"", (uintmax_t)file->st_ino, size,
+                   (uintmax_t)file->st_mtim.tv_sec, (unsigned long)file->st_mtim.tv_nsec);
+    if (!reply_header(request, err, MHD_HTTP_HEADER_ETAG, "%s", tag) ||
+        !reply_header(request, err, MHD_HTTP_HEADER_ACCEPT_RANGES, "bytes") ||
+        !reply_header(request, err, "X-Content-Type-Options", "nosniff"))
+        return false;
+    if (!request->reading)
+        return reply_span(request, MHD_HTTP_OK, place, 0, size, err);
+    const char *known = request_header(request, MHD_HTTP_HEADER_IF_NONE_MATCH);
+    if (known && (strstr(known, tag) || strcmp(known, "*") == 0))
+        return reply_span(request, MHD_HTTP_NOT_MODIFIED, place, 0, size, err);
+    const char *range = request_header(request, MHD_HTTP_HEADER_RANGE);
+    const char *condition = request_header(request, MHD_HTTP_HEADER_IF_RANGE);
+    if (!range || (condition && strcmp(condition, tag) != 0) || !parse_range(range, size, &first, &end))
+        return reply_span(request, MHD_HTTP_OK, place, 0, size, err);
+    if (first == end)
+        return reply_header(request, err, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes */%" PRIu64, size) &&
+               FAIL(err, ERROR_RANGE, "Range",
+                    "The range lies outside the file, which has %" PRIu64 " bytes.", size);
+    return reply_header(request, err, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
+                        first, end - 1, size) &&
+           reply_span(request, MHD_HTTP_PARTIAL_CONTENT, place, first, end, err);
+}

@@ -1,0 +1,152 @@
+#include "api/order.h"
+
+#include "api/inputs.h"
+#include "base/common.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Whatever the content type says: curl calls a body a form unless told otherwise. */
+static json_t *parse_body(const struct request *request, struct error *err) {
+    if (request->body_size == 0)
+        return FAIL_NULL(err, ERROR_REQUEST, "body",
+                         "The request has no body. Send JSON such as {\"inputs\": {...}}.");
+    const char mark[] = "\xEF\xBB\xBF"; /* which Windows editors put before a saved request */
+    size_t skipped = request->body_size >= strlen(mark) && memcmp(request->body, mark, strlen(mark)) == 0
+                         ? strlen(mark)
+                         : 0;
+    json_error_t fault;
+    json_t *body = json_loadb(request->body + skipped, request->body_size - skipped,
+                              JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    if (!body)
+        return FAIL_NULL(err, ERROR_REQUEST, "body", "The body is not valid JSON: %s, at line %d, column %d.",
+                         fault.text, fault.line, fault.column);
+    if (json_is_object(body))
+        return body;
+    json_decref(body);
+    return FAIL_NULL(err, ERROR_REQUEST, "body",
+                     "The body must be a JSON object, such as {\"inputs\": {...}}.");
+}
+
+/* Null counts as absent, since clients write it for what they leave unset. */
+static json_t *member(const json_t *object, const char *name) {
+    json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* Clients add members of their own, so only those that would change the job if heeded are refused. */
+static bool check_strays(const json_t *body, const json_t *process, struct error *err) {
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)body, name, value) {
+        if (json_is_null(value))
+            continue;
+        if (strcmp(name, "subscriber") == 0)
+            return FAIL(err, ERROR_INPUT, name,
+                        "This server makes no callbacks. Wait for the job, or poll its address.");
+        if (strcmp(name, "device") == 0)
+            return FAIL(err, ERROR_INPUT, name,
+                        "The device goes inside \"run\", as in {\"run\": {\"device\": \"cpu\"}}.");
+        if (strcmp(name, "input") == 0 || strcmp(name, "output") == 0)
+            return FAIL(err, ERROR_INPUT, name, "There is no member \"%s\". Did you mean \"%ss\"?", name,
+                        name);
+        if (json_find(json_object_get(process, "inputs"), "name", name))
+            return FAIL(err, ERROR_INPUT, name, "\"%s\" is an input, so it goes inside \"inputs\".", name);
+    }
+    return true;
+}
+
+/* Leaves `choice` as it is when the value is absent. `choices` is NULL-ended. */
+static bool choose(const json_t *value, const char *field, const char *const *choices, const char **choice,
+                   struct error *err) {
+    JSON_SCOPED json_t *known = json_array();
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    for (; value && *choices; choices++) {
+        if (strcmp(text, *choices) == 0) {
+            *choice = *choices;
+            return true;
+        }
+        (void)json_array_append_new(known, json_string(*choices));
+    }
+    return !value || FAIL(err, ERROR_INPUT, field, "\"%s\" has no such value. %s", field,
+                          inputs_hint(known, NULL, text).text);
+}
+
+static bool read_run(const json_t *run, const char **device, struct error *err) {
+    if (run && !json_is_object(run))
+        return FAIL(err, ERROR_INPUT, "run", "\"run\" must be an object, such as {\"device\": \"cpu\"}.");
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)run, name, value) {
+        char field[sizeof err->field];
+        (void)snprintf(field, sizeof field, "run.%s", name);
+        if (strcmp(name, "device") != 0 && !json_is_null(value))
+            return FAIL(err, ERROR_INPUT, field,
+                        "This server does not support \"%s\": \"run\" takes only \"device\".", field);
+    }
+    return choose(member(run, "device"), "run.device", (const char *[]){"auto", "cpu", "cuda", NULL}, device,
+                  err);
+}
+
+static bool choose_kind(const struct request *request, const json_t *process, const char *device,
+                        const char **kind, struct error *err) {
+    const char *problem = scheduler_cuda_problem(request->api->scheduler);
+    if (problem && strcmp(device, "cuda") == 0)
+        return FAIL(err, ERROR_INPUT, "run.device",
+                    "This server has no GPU to use; ask for \"cpu\" or \"auto\". %s", problem);
+    *kind = device;
+    if (strcmp(device, "auto") == 0)
+        *kind = problem ? "cpu" : json_member_text(process, "prefers");
+    return true;
+}
+
+static bool read_output(const json_t *process, const char *name, const json_t *wish, const char **mode,
+                        struct error *err) {
+    const json_t *outputs = json_object_get(process, "outputs"), *declared = json_find(outputs, "name", name);
+    if (!declared)
+        return FAIL(err, ERROR_INPUT, "outputs", "%s has no output \"%.60s\". %s",
+                    json_member_text(process, "id"), name, inputs_hint(outputs, "name", name).text);
+    if (!json_is_object(wish))
+        return FAIL(err, ERROR_INPUT, "outputs", "Ask for an output with an object, as in {\"%s\": {}}.",
+                    name);
+    const json_t *media = json_object_get(declared, "media");
+    const char *wanted = json_member_text(member(wish, "format"), "mediaType");
+    if (*wanted && !json_find(media, NULL, wanted))
+        return FAIL(err, ERROR_INPUT, "outputs", "The output \"%s\" does not come as %.60s. %s", name, wanted,
+                    inputs_hint(media, NULL, wanted).text);
+    return choose(member(wish, "transmissionMode"), "transmissionMode",
+                  (const char *[]){"value", "reference", NULL}, mode, err);
+}
+
+/* An empty "outputs" names no choice, and so asks for all of them. */
+static bool read_outputs(const json_t *process, const json_t *given, json_t *modes, struct error *err) {
+    if (given && !json_is_object(given))
+        return FAIL(err, ERROR_INPUT, "outputs", "\"outputs\" must be an object, such as {\"report\": {}}.");
+    const char *name;
+    const json_t *wish;
+    json_object_foreach((json_t *)given, name, wish) {
+        const char *mode = "value";
+        if (!read_output(process, name, wish, &mode, err))
+            return false;
+        (void)json_object_set_new(modes, name, json_string(mode));
+    }
+    return true;
+}
+
+json_t *order_read(struct request *request, const json_t *process, const char **kind, struct error *err) {
+    JSON_SCOPED json_t *body = parse_body(request, err);
+    JSON_SCOPED json_t *outputs = json_object();
+    const char *device = "auto", *response = NULL;
+    if (!body || !check_strays(body, process, err) || !read_run(member(body, "run"), &device, err) ||
+        !choose_kind(request, process, device, kind, err) ||
+        !read_outputs(process, member(body, "outputs"), outputs, err) ||
+        !choose(member(body, "response"), "response", (const char *[]){"document", "raw", NULL}, &response,
+                err))
+        return NULL;
+    json_t *inputs = inputs_validate(request, process, member(body, "inputs"), err);
+    if (!inputs)
+        return NULL;
+    json_t *order = json_pack("{so ss ss* sO*}", "inputs", inputs, "device", device, "response", response,
+                              "outputs", json_object_size(outputs) ? outputs : NULL);
+    return order ? order : FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
+}

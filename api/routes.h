@@ -1,0 +1,52 @@
+/* The one table of routes, from which requests are dispatched and the OpenAPI document is made. */
+#pragma once
+#include "api/request.h"
+
+struct route {
+    const char *method;  /* a GET route also answers HEAD */
+    const char *pattern; /* {name} stands for one segment; {path} for all the rest */
+    handler *handle;
+    /* For a route that streams its body: called with the announced size, before any of it. */
+    bool (*begin)(struct request *request, uint64_t size, struct error *err);
+    bool open; /* needs no token */
+
+    const char *operation, *summary;
+    const char *parameters; /* of the query, separated by spaces */
+    const char *replies; /* "STATUS:KIND" or, for a problem, "STATUS"; beyond those that any route may give */
+};
+
+/* Ended by a route with no method. */
+extern const struct route routes[];
+
+/* Also sets the request's `names`. */
+const struct route *route_find(struct request *request, const char *method, struct error *err);
+
+/* discovery.c */
+handler discovery_landing, discovery_conformance, discovery_health, discovery_devices, discovery_processes,
+    discovery_process;
+/* The declaration of the process that the path names. */
+const json_t *discovery_find_process(struct request *request, struct error *err);
+
+/* openapi.c, page.c */
+handler openapi_get, page_get;
+json_t *openapi_document(const struct request *request);
+
+/* files.c */
+handler files_get, files_put, files_delete, files_list_data;
+bool files_begin_put(struct request *request, uint64_t size, struct error *err);
+
+/* execution.c */
+handler execution_post;
+void execution_note_ended(void *api, int64_t number);
+void execution_release_all(struct api *api);
+
+/* jobs.c, job_list.c */
+handler jobs_get, jobs_get_log, jobs_delete, job_list_get;
+/* Reads the job of that id into the request. */
+bool jobs_find(struct request *request, const char *id, struct error *err);
+json_t *jobs_describe(struct request *request, const struct job_record *job);
+
+/* results.c */
+handler results_get, results_get_output;
+/* The results of the request's job, in the form that it was submitted for; or why there are none. */
+handler results_reply;

@@ -1,0 +1,211 @@
+#include "daemon/attempt.h"
+
+#include "base/common.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/timestamp.h"
+#include "storage/address.h"
+#include "storage/disk.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { COMMIT_RETRY_SECONDS = 1 };
+
+struct attempt *attempt_new(const struct storage *storage, const struct job_record *job,
+                            void (*over)(void *context, struct attempt *attempt), void *context) {
+    struct attempt *attempt = malloc(sizeof *attempt);
+    if (attempt)
+        *attempt = (struct attempt){
+            .job = *job, .storage = storage, .deadline = INFINITY, .over = over, .context = context};
+    return attempt;
+}
+
+void attempt_free(struct attempt *attempt) {
+    json_decref(attempt->order);
+    json_decref(attempt->outputs);
+    scope_close(&attempt->scope);
+    free(attempt->log);
+    free(attempt);
+}
+
+void attempt_log(struct attempt *attempt, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    struct timestamp_text now = timestamp_format(timestamp_now());
+    size_t room = strlen(now.text) + strlen(text) + sizeof " \n";
+    char *log = realloc(attempt->log, attempt->log_size + room);
+    if (!log)
+        return;
+    attempt->log = log;
+    attempt->log_size += (size_t)snprintf(log + attempt->log_size, room, "%s %s\n", now.text, text);
+}
+
+/* Among validated values, only a file is an object. */
+static bool add_path(const struct attempt *attempt, const char *field, json_t *value, struct error *err) {
+    SCOPED struct scope scope = {0};
+    if (!json_is_object(value))
+        return true;
+    const char *path = address_resolve_input(&scope, attempt->storage, attempt->job.owner,
+                                             json_member_text(value, "address"), field, err);
+    return path && (json_object_set_new(value, "path", json_string(path)) == 0 ||
+                    FAIL(err, ERROR_INTERNAL, field, "The server's folders must have names in UTF-8."));
+}
+
+static bool add_paths(const struct attempt *attempt, json_t *inputs, struct error *err) {
+    const char *field;
+    json_t *value;
+    json_object_foreach(inputs, field, value) {
+        if (!add_path(attempt, field, value, err))
+            return false;
+        for (size_t i = 0; i < json_array_size(value); i++)
+            if (!add_path(attempt, field, json_array_get(value, i), err))
+                return false;
+    }
+    return true;
+}
+
+bool attempt_prepare(struct attempt *attempt, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct job_record *job = &attempt->job;
+    const json_t *request = queue_json(attempt->storage->queue, &scope, job->number, DOCUMENT_REQUEST, err);
+    if (!request || !add_paths(attempt, json_object_get(request, "inputs"), err))
+        return false;
+    attempt->scratch =
+        storage_make_temporary(&attempt->scope, attempt->storage, job->owner, AREA_SCRATCH, err);
+    if (!attempt->scratch)
+        return false;
+    const json_t *wanted = json_object_get(request, "outputs");
+    attempt->order = json_pack("{ss ss ss ss sO so*}", "type", "run", "job", job->id, "process", job->process,
+                               "scratch", attempt->scratch, "inputs", json_object_get(request, "inputs"),
+                               "outputs", wanted ? json_names(wanted) : NULL);
+    return attempt->order ||
+           FAIL(err, ERROR_INTERNAL, NULL, "The job could not be put into a message for the worker.");
+}
+
+/* Nothing waits for a start to commit: the outcome follows it, and says all that it says. */
+static void on_started(void *context) {
+    (void)context;
+}
+
+void attempt_send(struct attempt *attempt) {
+    attempt->job.started = timestamp_now();
+    attempt->sent = worker_send(attempt->worker, attempt->order);
+    if (!attempt->sent)
+        return;
+    attempt->start = (struct change){.kind = CHANGE_START, .job = attempt->job};
+    committer_add(attempt->storage->committer, &attempt->start, on_started, NULL);
+    attempt_log(attempt, "Started on %s.", attempt->worker->device->id);
+}
+
+static void remove_results(void *context) {
+    const struct attempt *attempt = context;
+    struct error err;
+    if (!storage_remove_results(attempt->storage, &attempt->job, &err))
+        log_line("job %s: %s", attempt->job.id, err.detail);
+}
+
+static void on_over(void *context) {
+    struct attempt *attempt = context;
+    attempt->over(attempt->context, attempt);
+}
+
+static void on_committed(void *context) {
+    struct attempt *attempt = context;
+    if (attempt->settle.error.kind != ERROR_NONE) {
+        log_line("job %s: %s", attempt->job.id, attempt->settle.error.detail);
+        attempt->deadline = clock_seconds() + COMMIT_RETRY_SECONDS;
+    } else if (!attempt->settle.applied && attempt->job.status == JOB_SUCCESSFUL) {
+        loop_offload(&attempt->chore, remove_results, on_over, attempt);
+    } else {
+        on_over(attempt);
+    }
+}
+
+void attempt_commit(struct attempt *attempt) {
+    attempt->deadline = INFINITY;
+    committer_add(attempt->storage->committer, &attempt->settle, on_committed, attempt);
+}
+
+/* Off the loop: the scratch folder becomes the results, or goes. */
+static void settle_files(void *context) {
+    struct attempt *attempt = context;
+    struct job_record *job = &attempt->settle.job;
+    if (job->status == JOB_SUCCESSFUL && json_object_size(attempt->outputs) > 0 &&
+        !storage_publish(attempt->storage, job, attempt->scratch, attempt->outputs, &job->error))
+        job->status = JOB_FAILED;
+    if (attempt->scratch)
+        (void)disk_remove(attempt->scratch);
+}
+
+static void on_files_settled(void *context) {
+    struct attempt *attempt = context;
+    struct job_record *job = &attempt->settle.job;
+    if (attempt->cancelled)
+        attempt_log(attempt, "Cancelled.");
+    else if (job->status == JOB_SUCCESSFUL)
+        attempt_log(attempt, "Finished.");
+    else if (job->status == JOB_FAILED)
+        attempt_log(attempt, "Failed: %s", job->error.detail);
+    if (job->status == JOB_ACCEPTED)
+        job->started = 0;
+    else
+        job->finished = timestamp_now();
+    attempt->job = *job;
+    attempt->settle.log = attempt->log;
+    attempt_commit(attempt);
+}
+
+static void end(struct attempt *attempt, enum job_status status) {
+    attempt->deadline = INFINITY;
+    attempt->settle.kind = CHANGE_SETTLE;
+    attempt->settle.job = attempt->job;
+    attempt->settle.job.status = status;
+    loop_offload(&attempt->chore, settle_files, on_files_settled, attempt);
+}
+
+void attempt_fail(struct attempt *attempt, const struct error *cause) {
+    attempt->job.error = *cause;
+    end(attempt, JOB_FAILED);
+}
+
+void attempt_requeue(struct attempt *attempt) {
+    end(attempt, JOB_ACCEPTED);
+}
+
+/* A worker that has read a hostile file may say anything: only declared outputs, as plain names, are taken.
+ */
+static bool check_outputs(const json_t *process, json_t *outputs, struct error *err) {
+    const char *name;
+    const json_t *output;
+    json_object_foreach(outputs, name, output) {
+        const json_t *declared = json_find(json_object_get(process, "outputs"), "name", name);
+        const char *file = json_member_text(output, "file");
+        if (!json_find(json_object_get(declared, "media"), NULL, json_member_text(output, "media")) ||
+            file[0] == '\0' || file[0] == '.' || strchr(file, '/'))
+            return FAIL(err, ERROR_INTERNAL, NULL,
+                        "The worker gave an output \"%.60s\" that its process does not declare.", name);
+    }
+    return true;
+}
+
+void attempt_succeed(struct attempt *attempt, const json_t *process, const json_t *done_message) {
+    struct error err = {.kind = ERROR_INTERNAL, .detail = "The worker's results have an unknown form."};
+    const json_t *report = json_object_get(done_message, "report");
+    attempt->outputs = json_incref(json_object_get(done_message, "outputs"));
+    if (json_is_object(report) && json_is_object(attempt->outputs) &&
+        check_outputs(process, attempt->outputs, &err)) {
+        attempt->settle.outputs = json_write(&attempt->scope, attempt->outputs, &err);
+        attempt->settle.report = json_write(&attempt->scope, report, &err);
+    }
+    if (attempt->settle.outputs && attempt->settle.report)
+        end(attempt, JOB_SUCCESSFUL);
+    else
+        attempt_fail(attempt, &err);
+}

@@ -1,0 +1,129 @@
+/* swathd: opens the storage, the workers and the HTTP server, and turns the loop until it is told to stop. */
+#include "api/api.h"
+#include "base/common.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "daemon/catalog.h"
+#include "daemon/scheduler.h"
+#include "storage/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2, LONGEST_SLEEP_SECONDS = 3600 };
+
+/* Before any thread starts, so that all of them leave these signals to the loop. */
+static int open_signals(struct error *err) {
+    sigset_t stops;
+    (void)sigemptyset(&stops);
+    (void)sigaddset(&stops, SIGTERM);
+    (void)sigaddset(&stops, SIGINT);
+    (void)sigprocmask(SIG_BLOCK, &stops, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_DFL);
+    int signals = signalfd(-1, &stops, SFD_CLOEXEC);
+    if (signals < 0)
+        error_set(err, ERROR_INTERNAL, NULL, "Signals cannot be watched: %s.", strerror(errno));
+    return signals;
+}
+
+static void log_setup(const struct storage *storage, const json_t *catalog) {
+    const json_t *devices = json_object_get(catalog, "devices");
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        log_line("device %s: %s", json_member_text(json_array_get(devices, i), "id"),
+                 json_member_text(json_array_get(devices, i), "name"));
+    if (json_object_get(catalog, "cuda_problem"))
+        log_line("no GPU: %s", json_member_text(catalog, "cuda_problem"));
+    for (int i = 0; i < storage->data_count; i++)
+        if (disk_is_inside(storage->state, storage->data[i].path) ||
+            disk_is_inside(storage->store, storage->data[i].path))
+            log_line(
+                "warning: --data %s holds swathd's own folders, so the workers' sandbox cannot hide them",
+                storage->data[i].name);
+    log_line("the token is in %s/admin.token", storage->state);
+}
+
+static void run_loop(struct api *api, struct scheduler *scheduler, int posted, int signals) {
+    enum { POSTED, SIGNALS, HTTP };
+    struct pollfd watched[] = {{posted, POLLIN, 0}, {signals, POLLIN, 0}, {api_descriptor(api), POLLIN, 0}};
+    for (bool announced = false;;) {
+        /* Jobs start before replies go out, so that the two overlap. */
+        double scheduler_next = scheduler_turn(scheduler), api_next = api_turn(api);
+        if (scheduler_has_stopped(scheduler) && api_has_stopped(api))
+            return;
+        if (!announced && scheduler_is_warm(scheduler)) {
+            (void)printf("listening on %s\n", api_url(api));
+            (void)fflush(stdout);
+            announced = true;
+        }
+        double wait = LESSER(scheduler_next, api_next) - clock_seconds();
+        if (poll(watched, COUNT_OF(watched), (int)ceil(1000 * CLAMP(wait, 0, LONGEST_SLEEP_SECONDS))) <= 0)
+            continue;
+        if (watched[POSTED].revents)
+            loop_run_posted();
+        if (watched[SIGNALS].revents) {
+            log_line("stopping; unfinished jobs will run at the next start");
+            watched[SIGNALS].fd = -1;
+            announced = true;
+            api_stop(api);
+            scheduler_stop(scheduler);
+        }
+    }
+}
+
+static bool serve(const struct settings *settings, struct error *err) {
+    JSON_SCOPED json_t *catalog = NULL;
+    SCOPED struct scope scope = {0};
+    int signals = open_signals(err), posted = loop_open(err);
+    if (signals < 0 || posted < 0)
+        return false;
+    if (sodium_init() < 0)
+        return FAIL(err, ERROR_INTERNAL, NULL, "There is no source of random numbers.");
+    struct storage *storage =
+        storage_open(&scope, settings->state, settings->store, settings->data, settings->data_count, err);
+    struct api *api = storage ? api_open(&scope, settings->host, settings->port, storage, err) : NULL;
+    catalog = api ? catalog_load(settings, err) : NULL;
+    struct scheduler *scheduler = catalog ? scheduler_open(&scope, settings, storage, catalog, err) : NULL;
+    if (!scheduler)
+        return false;
+    api_attach(api, scheduler);
+    log_setup(storage, catalog);
+    run_loop(api, scheduler, posted, signals);
+    return true;
+}
+
+static bool check(const struct settings *settings, struct error *err) {
+    JSON_SCOPED json_t *catalog = catalog_load(settings, err);
+    return catalog && catalog_check_devices(settings, catalog, err);
+}
+
+int main(int count, char **arguments) {
+    SCOPED struct scope scope = {0};
+    struct settings settings;
+    struct error err = {0};
+    /* A closed standard stream would hand its number to the database, and the log with it. */
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return EXIT_FAILURE;
+    if (!settings_read(&scope, count, arguments, &settings, &err)) {
+        log_line("%s", err.detail);
+        return EXIT_USAGE;
+    }
+    if (settings.command == COMMAND_HELP || settings.command == COMMAND_VERSION)
+        return fputs(settings.command == COMMAND_HELP ? settings_help : "swathd " SWATHD_VERSION "\n",
+                     stdout) < 0;
+    json_object_seed(0);
+    if (settings.command == COMMAND_CHECK ? check(&settings, &err) : serve(&settings, &err))
+        return EXIT_SUCCESS;
+    log_line("%s", err.detail);
+    return EXIT_FAILURE;
+}

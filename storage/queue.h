@@ -1,0 +1,45 @@
+/* Reads of the job database, on the loop's own connection. They see every change whose `done` has run, and
+ * never wait for the committer. */
+#pragma once
+#include "base/scope.h"
+#include "storage/job.h"
+
+#include <jansson.h>
+
+struct queue *queue_open(struct scope *scope, const char *path, struct error *err);
+
+/* ERROR_NOT_FOUND when the owner has no such job. */
+bool queue_find(struct queue *queue, int64_t owner, const char *id, struct job_record *job,
+                struct error *err);
+
+/* The first accepted job for that kind of device whose number is above `after`. Its number is 0 if there is
+ * none. */
+bool queue_next(struct queue *queue, const char *device, int64_t after, struct job_record *job,
+                struct error *err);
+
+/* The request is {"inputs", "device", "response"?, "outputs"?: {name: "value"|"reference"}}, in which a file
+ * is
+ * {"address", "variable"?}. The outputs are {name: {"file", "media"}}. The log is plain text. */
+enum document { DOCUMENT_REQUEST, DOCUMENT_OUTPUTS, DOCUMENT_REPORT, DOCUMENT_LOG };
+
+/* The scope owns what these return. */
+const char *queue_text(struct queue *queue, struct scope *scope, int64_t number, enum document document,
+                       struct error *err);
+json_t *queue_json(struct queue *queue, struct scope *scope, int64_t number, enum document document,
+                   struct error *err);
+
+struct job_filter {
+    int64_t owner;
+    const char *statuses, *processes;   /* JSON arrays of names, or NULL for any */
+    int64_t created_from, created_to;   /* inclusive */
+    int64_t number_below;               /* of the jobs created exactly at `created_to` */
+    int64_t duration_from, duration_to; /* inclusive, in microseconds; a job that has not started has 0 */
+    int64_t limit;
+};
+
+/* A filter that passes every job of that owner. */
+struct job_filter queue_filter(int64_t owner);
+
+/* Visits the jobs that pass, newest first. */
+bool queue_list(struct queue *queue, const struct job_filter *filter,
+                void (*visit)(void *context, const struct job_record *job), void *context, struct error *err);
