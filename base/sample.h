@@ -25,6 +25,19 @@ EVERYWHERE int sample_size(enum sample_type type) {
 #undef X
 }
 
+static inline const char *sample_type_name(enum sample_type type) {
+#define X(identifier, c_type, name) type == (identifier) ? (name):
+    return SAMPLE_TYPES(X) "";
+#undef X
+}
+
+/* Where the type is a constant, this compiles to one load. */
+EVERYWHERE double sample_at(const void *samples, enum sample_type type, int64_t index) {
+#define X(identifier, c_type, name) type == (identifier) ? (double)((const c_type *)samples)[index]:
+    return SAMPLE_TYPES(X) 0;
+#undef X
+}
+
 /* Band-sequential, band-interleaved by line, band-interleaved by pixel. */
 enum interleave { INTERLEAVE_BSQ, INTERLEAVE_BIL, INTERLEAVE_BIP };
 

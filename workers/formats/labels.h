@@ -2,7 +2,10 @@
 #pragma once
 #include "workers/formats/raster.h"
 
-enum { LABEL_MAX = 65535 };
+enum {
+    LABEL_MAX = 65535,
+    LEGEND_COLOURS = 255, /* after these the colours repeat */
+};
 
 struct legend {
     int count;
@@ -20,5 +23,5 @@ struct labels {
 
 /* Reads the labels of `image`. Refuses another size or grid, several bands, and values that are not whole
  * numbers from 0 to LABEL_MAX. */
-bool labels_read(struct scope *scope, const struct file *file, const struct raster *image, struct labels *labels,
-                 struct error *err);
+bool labels_read(struct scope *scope, const struct file *file, const struct raster *image,
+                 struct labels *labels, struct error *err);

@@ -4,11 +4,24 @@
 #include "base/scope.h"
 #include "workers/formats/file.h"
 
+/* A raster past any of these is refused. */
+#define RASTER_MAX_SIDE 500000
+#define RASTER_MAX_BANDS 8192
+#define RASTER_MAX_BYTES (INT64_C(1) << 40)
+#define RASTER_MAX_BLOCK_BYTES (INT64_C(1) << 30) /* one row of all bands, or one compressed block */
+
 struct georeference {
     bool has_transform;
     double transform[6]; /* as GDAL's */
     const char *crs;     /* WKT, or NULL */
 };
+
+/* The CRS in brief, as "EPSG:32633" or else its name; empty where there is none. */
+void georeference_name(const struct georeference *georeference, char *name, size_t capacity);
+
+/* Whether two rasters of that size cover the same ground, pixel for pixel. True unless both are placed. */
+bool georeference_agrees(const struct georeference *a, const struct georeference *b, int64_t width,
+                         int64_t height);
 
 struct band_info {
     const char *name;  /* or NULL */
@@ -22,18 +35,26 @@ struct raster {
     int64_t width, height;
     int bands;
     enum sample_type type;
+    enum sample_type stored_type; /* differs where integers with a mask are read as floats, to hold NaN */
     enum interleave interleave;
-    int64_t block_rows; /* strips that begin on a multiple of this decode nothing twice */
+    int64_t block_rows;               /* strips that begin on a multiple of this decode nothing twice */
     const struct band_coding *coding; /* per band */
     const struct band_info *info;     /* per band */
     struct georeference georeference;
-    const char *quantity;   /* such as "reflectance", or NULL */
-    const char *reduced_by; /* the hash of the model that reduced it, or NULL */
+    const char *quantity;           /* such as "reflectance", or NULL */
+    const char *reduced_by;         /* the hash of the model that reduced it, or NULL */
+    const char *const *class_names; /* by class number, from 0; each may be NULL */
+    int class_name_count;
+    const char *warning; /* a sentence on what had to be assumed, for job_warn; or NULL */
     struct raster_reader *reader;
 };
 
-/* The raster stays open until the scope closes. */
+/* The raster stays open until the scope closes. A folder or archive that holds one raster stands for it. */
 struct raster *raster_open(struct scope *scope, const struct file *file, struct error *err);
+
+/* The same, but among a file's several variables it prefers one band of the size of `image`. */
+struct raster *raster_open_plane(struct scope *scope, const struct file *file, const struct raster *image,
+                                 struct error *err);
 
 /* The layout of `rows` rows at `data`. */
 static inline struct strip raster_strip(const struct raster *raster, int64_t rows, void *data) {
@@ -41,5 +62,6 @@ static inline struct strip raster_strip(const struct raster *raster, int64_t row
 }
 
 /* Fills raster_strip(raster, rows, data). Several threads may read at once; a call from outside a parallel
- * region shares a large strip among its OpenMP team. */
+ * region shares a large strip among its OpenMP team. Strips that cut through compressed blocks are best read
+ * from top to bottom: the blocks that they cut are kept for the next strip. */
 bool raster_read(struct raster *raster, int64_t first_row, int64_t rows, void *data, struct error *err);

@@ -1,3 +1,4 @@
 process_sources = files(
+  'inspect.c',
   'registry.c',
 )

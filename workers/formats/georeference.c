@@ -1,0 +1,71 @@
+/* Names and compares the places of rasters. */
+#include "workers/formats/raster.h"
+
+#include <math.h>
+#include <ogr_srs_api.h>
+#include <string.h>
+
+#define GRID_TOLERANCE 0.05 /* pixels, at the corners */
+
+static void release_crs(void *crs) {
+    OSRRelease(crs);
+}
+
+static OGRSpatialReferenceH parse_crs(struct scope *scope, const char *wkt) {
+    struct error ignored;
+    OGRSpatialReferenceH crs = wkt ? OSRNewSpatialReference(wkt) : NULL;
+    if (!crs || !scope_defer(scope, release_crs, crs, &ignored))
+        return NULL;
+    OSRSetAxisMappingStrategy(crs, OAMS_TRADITIONAL_GIS_ORDER);
+    return crs;
+}
+
+/* Programs word one CRS in many ways, so two are compared by where they put points. */
+static bool reproject(const char *from_wkt, const char *to_wkt, double x[4], double y[4]) {
+    if (!from_wkt || !to_wkt || strcmp(from_wkt, to_wkt) == 0)
+        return true;
+    SCOPED struct scope local = {0};
+    OGRSpatialReferenceH from = parse_crs(&local, from_wkt), to = parse_crs(&local, to_wkt);
+    if (!from || !to || OSRIsLocal(from) || OSRIsLocal(to) || OSRIsSame(from, to))
+        return true;
+    OGRCoordinateTransformationH transformation = OCTNewCoordinateTransformation(from, to);
+    bool ok = transformation && OCTTransform(transformation, 4, x, y, NULL);
+    OCTDestroyCoordinateTransformation(transformation);
+    return ok;
+}
+
+static void find_corners(const double t[6], int64_t width, int64_t height, double x[4], double y[4]) {
+    for (int i = 0; i < 4; i++) {
+        double column = i & 1 ? (double)width : 0, row = i & 2 ? (double)height : 0;
+        x[i] = t[0] + column * t[1] + row * t[2];
+        y[i] = t[3] + column * t[4] + row * t[5];
+    }
+}
+
+bool georeference_agrees(const struct georeference *a, const struct georeference *b, int64_t width,
+                         int64_t height) {
+    if (!a->has_transform || !b->has_transform)
+        return true;
+    double a_x[4], a_y[4], b_x[4], b_y[4];
+    const double *t = b->transform;
+    find_corners(a->transform, width, height, a_x, a_y);
+    find_corners(t, width, height, b_x, b_y);
+    double tolerance = GRID_TOLERANCE * fmin(hypot(t[1], t[4]), hypot(t[2], t[5]));
+    bool same = reproject(a->crs, b->crs, a_x, a_y);
+    for (int i = 0; i < 4; i++)
+        same &= hypot(a_x[i] - b_x[i], a_y[i] - b_y[i]) <= tolerance;
+    return same;
+}
+
+void georeference_name(const struct georeference *georeference, char *name, size_t capacity) {
+    SCOPED struct scope local = {0};
+    OGRSpatialReferenceH crs = parse_crs(&local, georeference->crs);
+    if (crs && !OSRGetAuthorityCode(crs, NULL))
+        (void)OSRAutoIdentifyEPSG(crs);
+    const char *authority = crs ? OSRGetAuthorityName(crs, NULL) : NULL;
+    const char *code = authority ? OSRGetAuthorityCode(crs, NULL) : NULL;
+    if (code)
+        (void)snprintf(name, capacity, "%s:%s", authority, code);
+    else
+        (void)snprintf(name, capacity, "%s", crs && OSRGetName(crs) ? OSRGetName(crs) : "");
+}

@@ -1,0 +1,186 @@
+/* Previews: every n-th pixel of every n-th row, stretched and written as a PNG. */
+#include "workers/formats/preview.h"
+
+#include "workers/formats/labels.h"
+#include "workers/formats/png.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LARGEST_SIDE = 1024,
+    ENLARGED_SIDE = 512, /* a smaller raster grows by a whole factor, up to this */
+    STRETCH_SAMPLES = 4096,
+};
+#define STRETCH_TAIL 0.02
+#define COLOUR_TOLERANCE 50.0 /* nanometres */
+
+struct preview {
+    int64_t step;
+    int width, height, channels;
+    bool classes;
+    float *values; /* [channel][height][width]; NaN for no-data */
+};
+
+static int nearest_band(const struct band_info *info, int bands, double wavelength) {
+    int nearest = -1;
+    double least = COLOUR_TOLERANCE;
+    for (int band = 0; band < bands; band++)
+        if (!info[band].bad && fabs(info[band].wavelength - wavelength) < least) {
+            least = fabs(info[band].wavelength - wavelength);
+            nearest = band;
+        }
+    return nearest;
+}
+
+/* The good band that has `skipped` good ones before it, or else the first band. */
+static int good_band(const struct band_info *info, int bands, int skipped) {
+    for (int band = 0; band < bands; band++)
+        if (!info[band].bad && skipped-- == 0)
+            return band;
+    return 0;
+}
+
+int preview_choose_bands(const struct band_info *info, int bands, int chosen[3]) {
+    static const double colours[3] = {650, 555, 470};
+    for (int i = 0; i < 3; i++)
+        chosen[i] = nearest_band(info, bands, colours[i]);
+    if (chosen[2] >= 0 && chosen[1] >= 0 && chosen[0] >= 0 && chosen[0] != chosen[1] &&
+        chosen[1] != chosen[2])
+        return 3;
+    int good = 0;
+    for (int band = 0; band < bands; band++)
+        good += !info[band].bad;
+    /* Three or four bands are most often a picture, red first. A cube gets its longer waves as red. */
+    for (int i = 0; i < 3; i++)
+        chosen[i] = good_band(info, bands, good <= 4 ? i : good * (5 - 2 * i) / 6);
+    return good >= 3 ? 3 : 1;
+}
+
+struct preview *preview_create(struct scope *scope, int64_t width, int64_t height, int channels, bool classes,
+                               struct error *err) {
+    struct preview *preview = SCOPE_NEW(scope, struct preview, 1, err);
+    if (!preview)
+        return NULL;
+    int64_t step = DIVIDE_UP(GREATER(width, height), LARGEST_SIDE);
+    *preview = (struct preview){
+        step, (int)DIVIDE_UP(width, step), (int)DIVIDE_UP(height, step), channels, classes, NULL};
+    preview->values =
+        SCOPE_NEW(scope, float, (size_t)channels *(size_t)preview->width *(size_t)preview->height, err);
+    return preview->values ? preview : NULL;
+}
+
+static float *channel_row(const struct preview *preview, int channel, int64_t row) {
+    return preview->values + ((int64_t)channel * preview->height + row) * preview->width;
+}
+
+void preview_add(struct preview *preview, int channel, const struct strip *strip, int band, int64_t first_row,
+                 double nodata) {
+    struct strides strides = strip_strides(strip);
+    for (int64_t row = ROUND_UP(first_row, preview->step); row < first_row + strip->rows;
+         row += preview->step) {
+        float *values = channel_row(preview, channel, row / preview->step);
+        int64_t start = (row - first_row) * strides.y + band * strides.band;
+        for (int x = 0; x < preview->width; x++) {
+            double sample = sample_at(strip->data, strip->type, start + x * preview->step * strides.x);
+            values[x] = sample_is_valid(sample, nodata) ? (float)CLAMP(sample, -FLT_MAX, FLT_MAX) : NAN;
+        }
+    }
+}
+
+/* level = value * gain + bias */
+struct stretch {
+    float gain, bias;
+    bool empty;
+};
+
+static int compare_floats(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static struct stretch find_stretch(const float *values, int count) {
+    float samples[STRETCH_SAMPLES];
+    int valid = 0, taken = 0;
+    for (int i = 0; i < count; i++)
+        valid += !isnan(values[i]);
+    if (valid == 0)
+        return (struct stretch){.empty = true};
+    /* An odd stride does not fall on the same columns of every row. */
+    int stride = DIVIDE_UP(valid, STRETCH_SAMPLES) | 1;
+    for (int i = 0; i < count && taken < STRETCH_SAMPLES; i++)
+        if (!isnan(values[i])) {
+            samples[taken++] = values[i];
+            i += stride - 1;
+        }
+    qsort(samples, (size_t)taken, sizeof *samples, compare_floats);
+    int tail = (int)(taken * STRETCH_TAIL);
+    if (samples[tail] == samples[taken - 1 - tail])
+        tail = 0;
+    double low = samples[tail], range = samples[taken - 1 - tail] - low;
+    if (range < 1e-30)
+        return (struct stretch){.bias = 128};
+    return (struct stretch){(float)(254 / range), (float)(1.5 - low * 254 / range), false};
+}
+
+/* Levels run from 1, because 0 is transparent. */
+static void find_levels(const struct preview *preview, const float *values, struct stretch stretch,
+                        uint8_t *levels) {
+    int width = preview->width;
+    if (preview->classes)
+        for (int x = 0; x < width; x++)
+            levels[x] = values[x] >= 1 && values[x] <= LABEL_MAX
+                            ? (uint8_t)(((int)values[x] - 1) % LEGEND_COLOURS + 1)
+                            : 0;
+    else if (stretch.empty)
+        memset(levels, 1, (size_t)width);
+    else
+        for (int x = 0; x < width; x++) {
+            float level = values[x] * stretch.gain + stretch.bias;
+            float raised = level > 1 ? level : 1, bounded = raised < 255 ? raised : 255;
+            levels[x] = (uint8_t)(int)(isnan(level) ? 0 : bounded);
+        }
+}
+
+/* A channel with no valid value at all shows as dark, and does not blank the others. */
+static void paint(const struct preview *preview, uint8_t *pixels) {
+    struct stretch stretches[3] = {0};
+    int width = preview->width, channels = preview->channels, empty = 0;
+    for (int channel = 0; channel < channels && !preview->classes; channel++) {
+        stretches[channel] = find_stretch(channel_row(preview, channel, 0), width * preview->height);
+        empty += stretches[channel].empty;
+    }
+    if (empty == channels)
+        return;
+#pragma omp parallel for if (width * preview->height > 100000)
+    for (int64_t y = 0; y < preview->height; y++) {
+        uint8_t levels[3][LARGEST_SIDE], *row = pixels + y * width * channels;
+        for (int channel = 0; channel < channels; channel++)
+            find_levels(preview, channel_row(preview, channel, y), stretches[channel],
+                        channels == 1 ? row : levels[channel]);
+        for (int64_t x = 0; channels == 3 && x < width; x++)
+            if (levels[0][x] && levels[1][x] && levels[2][x])
+                for (int channel = 0; channel < 3; channel++)
+                    row[3 * x + channel] = levels[channel][x];
+    }
+}
+
+bool preview_save(struct preview *preview, const char *path, struct error *err) {
+    SCOPED struct scope local = {0};
+    uint8_t palette[LEGEND_COLOURS + 1][3];
+    uint8_t *pixels =
+        scope_alloc(&local, (size_t)preview->width * (size_t)preview->height, (size_t)preview->channels, err);
+    if (!pixels)
+        return false;
+    paint(preview, pixels);
+    for (int number = 0; number <= LEGEND_COLOURS; number++)
+        legend_colour(number, palette[number]);
+    struct picture picture = {pixels,
+                              preview->width,
+                              preview->height,
+                              preview->channels,
+                              GREATER(ENLARGED_SIDE / GREATER(preview->width, preview->height), 1),
+                              preview->classes ? palette[0] : NULL};
+    return png_write(path, &picture, err);
+}

@@ -1,0 +1,272 @@
+/* inspect: what a raster is, the range and mean of each band, and a preview. */
+#include "base/json.h"
+#include "kernels/cpu/cpu.h"
+#include "workers/formats/preview.h"
+#include "workers/process.h"
+
+#include <math.h>
+
+enum {
+    STRIP_BYTES = 16 << 20,
+    STRIP_MAX_BYTES = 256 << 20,
+    /* A strip's pixels are summed in this many shares, whatever the number of threads, so that the rounding
+     * is always the same. */
+    SHARES = 32,
+};
+
+struct arguments {
+    struct file image;
+};
+
+/* Per band, of the stored samples that are valid. */
+struct totals {
+    double *least, *most, *sum, *count;
+};
+
+struct survey {
+    struct raster *raster;
+    double *nodata; /* per band */
+    struct totals shares[SHARES];
+    struct preview *preview; /* or NULL */
+    int shown[3], channels;
+};
+
+EVERYWHERE void add_pixels(const void *data, enum sample_type type, int64_t first, int64_t end, int bands,
+                           const double *nodata, struct totals totals) {
+    for (int64_t pixel = first; pixel < end; pixel++)
+#pragma omp simd
+        for (int band = 0; band < bands; band++) {
+            double sample = sample_at(data, type, pixel * bands + band);
+            int valid = sample_is_valid(sample, nodata[band]);
+            double low = valid ? sample : INFINITY, high = valid ? sample : -INFINITY;
+            totals.least[band] = LESSER(totals.least[band], low);
+            totals.most[band] = GREATER(totals.most[band], high);
+            totals.sum[band] += valid ? sample : 0;
+            totals.count[band] += valid ? 1.0 : 0.0;
+        }
+}
+
+EVERYWHERE void add_run(const void *data, enum sample_type type, int64_t first, int64_t end, double nodata,
+                        struct totals totals, int band) {
+    double least = totals.least[band], most = totals.most[band], sum = 0, count = 0;
+#pragma omp simd reduction(min : least) reduction(max : most) reduction(+ : sum, count)
+    for (int64_t i = first; i < end; i++) {
+        double sample = sample_at(data, type, i);
+        int valid = sample_is_valid(sample, nodata);
+        double low = valid ? sample : INFINITY, high = valid ? sample : -INFINITY;
+        least = LESSER(least, low);
+        most = GREATER(most, high);
+        sum += valid ? sample : 0;
+        count += valid ? 1.0 : 0.0;
+    }
+    totals.least[band] = least;
+    totals.most[band] = most;
+    totals.sum[band] += sum;
+    totals.count[band] += count;
+}
+
+EVERYWHERE void add_typed(const struct strip *strip, enum sample_type type, int64_t first, int64_t end,
+                          const double *nodata, struct totals totals) {
+    if (strip->interleave == INTERLEAVE_BIP) {
+        add_pixels(strip->data, type, first, end, strip->bands, nodata, totals);
+        return;
+    }
+    /* A band's pixels lie in runs of one row, or of the whole strip. */
+    int64_t run = strip_strides(strip).band;
+    for (int64_t pixel = first, stop; pixel < end; pixel = stop) {
+        stop = LESSER(end, (pixel / run + 1) * run);
+        for (int band = 0; band < strip->bands; band++) {
+            int64_t shift = (pixel / run * (strip->bands - 1) + band) * run;
+            add_run(strip->data, type, shift + pixel, shift + stop, nodata[band], totals, band);
+        }
+    }
+}
+
+CPU_CLONES static void add_share(const struct strip *strip, int64_t first, int64_t end, const double *nodata,
+                                 struct totals totals) {
+#define X(identifier, c_type, name)  \
+    if (strip->type == (identifier)) \
+        add_typed(strip, identifier, first, end, nodata, totals);
+    SAMPLE_TYPES(X)
+#undef X
+}
+
+static void add_strip(const struct survey *survey, const struct strip *strip, int64_t first_row) {
+    int64_t pixels = strip->width * strip->rows;
+#pragma omp parallel for schedule(dynamic) if (pixels * strip->bands > 100000)
+    for (int task = -survey->channels; task < SHARES; task++) {
+        if (task >= 0) {
+            add_share(strip, pixels * task / SHARES, pixels * (task + 1) / SHARES, survey->nodata,
+                      survey->shares[task]);
+        } else {
+            int channel = -1 - task, band = survey->shown[channel];
+            preview_add(survey->preview, channel, strip, band, first_row, survey->nodata[band]);
+        }
+    }
+}
+
+static bool survey_start(struct job *job, struct survey *survey, struct error *err) {
+    struct scope *scope = job_task(job)->scope;
+    const struct raster *raster = survey->raster;
+    size_t padded = ROUND_UP((size_t)raster->bands, 16); /* keeps threads off each other's cache lines */
+    double *next = survey->nodata = SCOPE_NEW(scope, double, (1 + 4 * SHARES) * padded, err);
+    if (!next)
+        return false;
+    for (int share = 0; share < SHARES; share++, next += 4 * padded) {
+        survey->shares[share] =
+            (struct totals){next + padded, next + 2 * padded, next + 3 * padded, next + 4 * padded};
+        for (int band = 0; band < raster->bands; band++) {
+            survey->nodata[band] = raster->coding[band].nodata;
+            survey->shares[share].least[band] = INFINITY;
+            survey->shares[share].most[band] = -INFINITY;
+        }
+    }
+    if (!job_wants_output(job, "preview"))
+        return true;
+    survey->channels = preview_choose_bands(raster->info, raster->bands, survey->shown);
+    bool classes = raster->bands == 1 && raster->class_name_count > 0;
+    survey->preview = preview_create(scope, raster->width, raster->height, survey->channels, classes, err);
+    return survey->preview != NULL;
+}
+
+static bool survey_strips(struct job *job, const struct survey *survey, struct error *err) {
+    SCOPED struct scope local = {0};
+    struct raster *raster = survey->raster;
+    int64_t row_bytes = raster->width * raster->bands * sample_size(raster->type);
+    int64_t step = ROUND_UP(DIVIDE_UP(STRIP_BYTES, row_bytes), raster->block_rows);
+    step = LESSER(LESSER(step, DIVIDE_UP(STRIP_MAX_BYTES, row_bytes)), raster->height);
+    void *data = scope_alloc(&local, (size_t)step, (size_t)row_bytes, err);
+    if (!data)
+        return false;
+    for (int64_t row = 0; row < raster->height; row += step) {
+        struct strip strip = raster_strip(raster, LESSER(step, raster->height - row), data);
+        double start = clock_seconds();
+        if (!task_progress(job_task(job), (double)row / (double)raster->height, "reading", err) ||
+            !raster_read(raster, row, strip.rows, data, err))
+            return false;
+        double read = clock_seconds();
+        add_strip(survey, &strip, row);
+        job_time(job, PHASE_READ, read - start);
+        job_time(job, PHASE_COMPUTE, clock_seconds() - read);
+    }
+    return true;
+}
+
+static void put(json_t *report, const char *key, json_t *value) {
+    (void)json_object_set_new(report, key, value);
+}
+
+/* Appends to the list under the key, which it makes if need be. */
+static void append(json_t *report, const char *key, json_t *value) {
+    if (!json_is_array(json_object_get(report, key)))
+        put(report, key, json_array());
+    (void)json_array_append_new(json_object_get(report, key), value);
+}
+
+static void report_figures(json_t *report, const struct survey *survey, int band) {
+    double least = INFINITY, most = -INFINITY, sum = 0, count = 0;
+    for (const struct totals *share = survey->shares; share < survey->shares + SHARES; share++) {
+        least = fmin(least, share->least[band]);
+        most = fmax(most, share->most[band]);
+        sum += share->sum[band];
+        count += share->count[band];
+    }
+    struct band_coding coding = survey->raster->coding[band];
+    append(report, "min", json_figure((coding.scale < 0 ? most : least) * coding.scale + coding.offset));
+    append(report, "max", json_figure((coding.scale < 0 ? least : most) * coding.scale + coding.offset));
+    append(report, "mean", json_figure(count > 0 ? sum / count * coding.scale + coding.offset : NAN));
+    append(report, "valid_pixels", json_integer((json_int_t)count));
+    append(report, "nodata", json_figure(coding.nodata));
+    append(report, "scale", json_figure(coding.scale));
+    append(report, "offset", json_figure(coding.offset));
+    if (count == 0)
+        append(report, "empty_bands", json_integer(band + 1));
+}
+
+static void report_bands(json_t *report, const struct survey *survey) {
+    const struct raster *raster = survey->raster;
+    bool named = false, measured = false;
+    for (int band = 0; band < raster->bands; band++) {
+        named |= raster->info[band].name != NULL;
+        measured |= !isnan(raster->info[band].wavelength);
+    }
+    put(report, "band_names", json_null());
+    put(report, "wavelengths", json_null());
+    put(report, "bad_bands", json_array());
+    put(report, "empty_bands", json_array());
+    for (int band = 0; band < raster->bands; band++) {
+        if (named)
+            append(report, "band_names", json_text(raster->info[band].name));
+        if (measured)
+            append(report, "wavelengths", json_figure(raster->info[band].wavelength));
+        if (raster->info[band].bad)
+            append(report, "bad_bands", json_integer(band + 1));
+        report_figures(report, survey, band);
+    }
+    for (int channel = 0; channel < survey->channels; channel++)
+        append(report, "preview_bands", json_integer(survey->shown[channel] + 1));
+}
+
+static void report_raster(json_t *report, const struct raster *raster) {
+    const struct georeference *place = &raster->georeference;
+    char crs[200];
+    georeference_name(place, crs, sizeof crs);
+    put(report, "format", json_text(raster->format));
+    put(report, "width", json_integer(raster->width));
+    put(report, "height", json_integer(raster->height));
+    put(report, "bands", json_integer(raster->bands));
+    put(report, "type", json_text(sample_type_name(raster->stored_type)));
+    put(report, "crs", json_text(*crs ? crs : NULL));
+    put(report, "crs_wkt", json_text(place->crs));
+    put(report, "transform", json_null());
+    for (int i = 0; place->has_transform && i < 6; i++)
+        append(report, "transform", json_figure(place->transform[i]));
+    put(report, "quantity", json_text(raster->quantity));
+    put(report, "reduced_by", json_text(raster->reduced_by));
+}
+
+static bool run(struct job *job, const void *given, struct error *err) {
+    struct file image = ((const struct arguments *)given)->image;
+    image.scratch = job_scratch(job);
+    double start = clock_seconds();
+    struct survey survey = {.raster = raster_open(job_task(job)->scope, &image, err)};
+    job_time(job, PHASE_READ, clock_seconds() - start);
+    if (!survey.raster || !survey_start(job, &survey, err) || !survey_strips(job, &survey, err))
+        return false;
+    if (survey.raster->warning)
+        job_warn(job, "%s", survey.raster->warning);
+    report_raster(job_report(job), survey.raster);
+    report_bands(job_report(job), &survey);
+    if (!survey.preview)
+        return true;
+    start = clock_seconds();
+    const char *path = job_output_path(job, "preview", MEDIA_PNG, err);
+    bool saved = path && preview_save(survey.preview, path, err);
+    job_time(job, PHASE_WRITE, clock_seconds() - start);
+    return saved;
+}
+
+static const struct input inputs[] = {
+    {"image", "The raster to describe: GeoTIFF, ENVI, JPEG 2000, .mat or .npy.", INPUT_FILE,
+     offsetof(struct arguments, image), .required = true},
+};
+
+static const struct output outputs[] = {
+    {"preview", "The raster as a small picture, in true colour where its wavelengths allow.",
+     .media = MEDIA_PNG},
+};
+
+const struct process inspect_process = {
+    .id = "inspect",
+    .title = "Describe a raster",
+    .help = "Reports a raster's size, type, place and wavelengths, with the least, greatest and mean value "
+            "of each "
+            "band, and draws its preview.",
+    .prefers_cpu = true,
+    .inputs = inputs,
+    .input_count = COUNT_OF(inputs),
+    .outputs = outputs,
+    .output_count = COUNT_OF(outputs),
+    .arguments_size = sizeof(struct arguments),
+    .run = run,
+};
