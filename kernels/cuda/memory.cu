@@ -23,7 +23,10 @@ static struct {
     int64_t holdings; /* live allocations of either kind */
 } cache = {PTHREAD_MUTEX_INITIALIZER, NULL, 0, 0};
 
+static size_t device_capacity;
+
 cudaError_t memory_start(size_t device_bytes) {
+    device_capacity = device_bytes;
     cudaMemPool_t pool;
     uint64_t kept = device_bytes / 4;
     int forbidden = 0;
@@ -143,6 +146,8 @@ void *memory_allocate(struct stream *stream, size_t bytes, bool pinned, struct e
     void *memory = NULL;
     if (pinned) {
         memory = pinned_take(bytes);
+    } else if (bytes > device_capacity) {
+        memory = NULL; /* the pool might take all that is free before it gave up */
     } else if (cudaError_t status = cudaMallocAsync(&memory, bytes, cuda_of(stream)->handle)) {
         memory = NULL;
         (void)cudaGetLastError();
