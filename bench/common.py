@@ -37,10 +37,11 @@ def peer(name: str) -> Any:
         return None
 
 
-def timed(work: Callable[[], T], runs: int = 5, warm: int = 1) -> tuple[float, T]:
-    """Median seconds of `work`, and its last result. It must wait for the GPU itself."""
+def timed(work: Callable[[], T], runs: int = 5, warm: int = 1, prepare: Callable[[], None] = lambda: None) -> tuple[float, T]:
+    """Median seconds of `work`, and its last result. It must wait for the GPU itself. `prepare` is not timed."""
     seconds = []
     for _ in range(warm + runs):
+        prepare()
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)
@@ -51,19 +52,6 @@ def program(name: str, *arguments: object) -> Any:
     """Runs one of the C benchmarks, and returns the JSON that it prints."""
     command = [str(BUILD / "bench" / name), *map(str, arguments)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
-def worker_pids(daemon: int) -> list[int]:
-    """The children of the daemon's process."""
-    pids = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            parent = int(stat.read_text().rpartition(")")[2].split()[1])
-        except OSError:
-            continue  # it has just ended
-        if parent == daemon:
-            pids.append(int(stat.parent.name))
-    return pids
 
 
 def peak_megabytes(pid: int) -> float:

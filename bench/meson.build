@@ -1,0 +1,1 @@
+executable('calibrate_kernel', 'calibrate_kernel.c', dependencies: kernels)

@@ -6,7 +6,9 @@ unit = declare_dependency(
 # Each test_NAME.c is a cmocka program; tests/test_units.py runs them all.
 foreach name : [
   'base',
+  'calibrate',
   'device',
+  'geotiff',
   'probe',
   'sandbox',
   'trial',

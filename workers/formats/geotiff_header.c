@@ -1,10 +1,11 @@
 /* Has GDAL write a GeoTIFF with no strips, and finds that file's two strip tables. */
 #include "workers/formats/geotiff_header.h"
 
+#include "workers/formats/gdal_support.h"
+
 #include <cpl_string.h>
 #include <cpl_vsi.h>
 #include <gdal.h>
-#include <gdal_frmts.h>
 #include <math.h>
 #include <string.h>
 
@@ -117,10 +118,9 @@ bool geotiff_header_make(struct scope *scope, const struct geotiff_layout *layou
                          struct geotiff_header *header, struct error *err) {
     char name[64];
     (void)snprintf(name, sizeof name, "/vsimem/header-%p.tif", (void *)header);
-    GDALRegister_GTiff();
     CPLErrorReset();
     write_empty(name, layout, strip_rows);
-    bool failed = CPLGetLastErrorType() >= CE_Failure;
+    bool failed = gdal_failed();
     vsi_l_offset size = 0;
     header->bytes = VSIGetMemFileBuffer(name, &size, true);
     header->size = (int64_t)size;

@@ -1,4 +1,7 @@
 process_sources = files(
+  'calibrate.c',
+  'calibrate_bare.c',
+  'calibrate_landsat.c',
   'inspect.c',
   'registry.c',
 )

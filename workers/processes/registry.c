@@ -1,9 +1,11 @@
 /* The processes that a worker offers, in the order in which they are listed. */
 #include "workers/process.h"
 
+extern const struct process calibrate_process;
 extern const struct process inspect_process;
 
 const struct process *const processes[] = {
     &inspect_process,
+    &calibrate_process,
     NULL,
 };
