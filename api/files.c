@@ -118,6 +118,18 @@ bool files_list_data(struct request *request, struct error *err) {
     return reply_listing(request, err);
 }
 
+/* A client that asks before it sends is spared a long upload whose size already shows the conflict. */
+static bool check_early_conflict(const struct request *request, uint64_t size, struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct error ignored;
+    struct place place;
+    bool differs =
+        size && request_header(request, MHD_HTTP_HEADER_EXPECT) &&
+        address_open(&scope, request->api->storage, request->user, request->path, &place, &ignored) &&
+        S_ISREG(place.status.st_mode) && (uint64_t)place.status.st_size != size;
+    return !differs || upload_conflict(request->path, err);
+}
+
 bool files_begin_put(struct request *request, uint64_t size, struct error *err) {
     if (request_header(request, MHD_HTTP_HEADER_CONTENT_RANGE))
         return FAIL(err, ERROR_REQUEST, "Content-Range", "An upload cannot be resumed. Send the whole file.");
@@ -125,7 +137,8 @@ bool files_begin_put(struct request *request, uint64_t size, struct error *err) 
     if (media && strncasecmp(media, form, strlen(form)) == 0)
         return FAIL(err, ERROR_REQUEST, "Content-Type",
                     "Send the file as the raw body, as curl -T does, not as a form.");
-    if (!read_options(request, err))
+    const struct options *options = read_options(request, err);
+    if (!options || (!options->overwrite && !check_early_conflict(request, size, err)))
         return false;
     request->upload =
         upload_begin(&request->scope, request->api->storage, request->user, request->path, size, err);

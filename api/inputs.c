@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { COMPARED_MOST = 64, LIST_MOST = 100000, NAME_LONGEST = 256 };
+enum { COMPARED_MOST = 64, LIST_MOST = 10000, NAME_LONGEST = 256 };
 
 /* Levenshtein's, without regard to case. */
 static int edit_distance(const char *a, const char *b) {

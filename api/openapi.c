@@ -96,16 +96,8 @@ static json_t *reference(const char *schema) {
     return json_pack("{ss+}", "$ref", "#/components/schemas/", schema);
 }
 
-/* Copies the next word of a list; false at its end. */
-static bool next_word(const char **list, char word[32]) {
-    size_t length = strcspn(*list, " ");
-    (void)snprintf(word, 32, "%.*s", (int)length, *list);
-    *list += length + strspn(*list + length, " ");
-    return length > 0;
-}
-
 static void add_responses(json_t *responses, const char *list, const struct tables *tables) {
-    for (char status[32]; next_word(&list, status);) {
+    for (char status[ROUTE_WORD_SIZE]; route_next_word(&list, status);) {
         char *kind = strchr(status, ':');
         if (kind)
             *kind++ = '\0';
@@ -124,7 +116,7 @@ static json_t *list_parameters(const struct route *route, const char *path, cons
                                     json_pack("{ss% ss sb s{ss}}", "name", open + 1, strcspn(open + 1, "}"),
                                               "in", "path", "required", true, "schema", "type", "string"));
     const char *list = route->parameters;
-    for (char name[32]; next_word(&list, name);) {
+    for (char name[ROUTE_WORD_SIZE]; route_next_word(&list, name);) {
         json_t *parameter = json_pack("{ss ss}", "name", name, "in", "query");
         (void)json_object_update(parameter, json_object_get(tables->parameters, name));
         (void)json_array_append_new(parameters, parameter);

@@ -10,6 +10,7 @@ struct api {
     const struct storage *storage;
     struct scheduler *scheduler;
     struct MHD_Daemon *http;
+    struct hangups *hangups;
     const char *url;
     struct request *waiting; /* executions that wait for their jobs */
     int waiting_count, waiting_most;

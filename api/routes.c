@@ -110,3 +110,38 @@ const struct route *route_find(struct request *request, const char *method, stru
     return FAIL_NULL(err, ERROR_METHOD, NULL, "%.300s takes %s, not %.20s.%s", request->path, allowed, method,
                      strcmp(wanted, "PUT") == 0 ? " A file is uploaded to /files/NAME." : "");
 }
+
+bool route_next_word(const char **list, char word[ROUTE_WORD_SIZE]) {
+    size_t length = strcspn(*list, " ");
+    (void)snprintf(word, ROUTE_WORD_SIZE, "%.*s", (int)length, *list);
+    *list += length + strspn(*list + length, " ");
+    return length > 0;
+}
+
+struct query_check {
+    const char *known, *unknown;
+};
+
+static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                       const char *value) {
+    (void)kind;
+    (void)value;
+    struct query_check *check = context;
+    const char *list = check->known;
+    for (char word[ROUTE_WORD_SIZE]; route_next_word(&list, word);)
+        if (strcmp(word, name) == 0)
+            return MHD_YES;
+    /* OGC clients add f=json. */
+    if (*name && strcmp(name, "f") != 0)
+        check->unknown = name;
+    return MHD_YES;
+}
+
+bool route_check_query(const struct route *route, const struct request *request, struct error *err) {
+    struct query_check check = {route->parameters, NULL};
+    if (*route->parameters)
+        (void)MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &check);
+    return !check.unknown || FAIL(err, ERROR_REQUEST, check.unknown,
+                                  "There is no parameter \"%.60s\" here; the route takes: %s.", check.unknown,
+                                  route->parameters);
+}

@@ -21,6 +21,13 @@ extern const struct route routes[];
 /* Also sets the request's `names`. */
 const struct route *route_find(struct request *request, const char *method, struct error *err);
 
+/* Copies the next word of a route's list and steps past it; false at the end. */
+enum { ROUTE_WORD_SIZE = 32 };
+bool route_next_word(const char **list, char word[ROUTE_WORD_SIZE]);
+
+/* A route that takes query parameters refuses others, so that a misspelt filter is not passed over. */
+bool route_check_query(const struct route *route, const struct request *request, struct error *err);
+
 /* discovery.c */
 handler discovery_landing, discovery_conformance, discovery_health, discovery_devices, discovery_processes,
     discovery_process;

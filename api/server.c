@@ -1,5 +1,6 @@
 /* Joins libmicrohttpd to the handlers: one request's way from its headers, through its body, to its reply. */
 #include "api/api.h"
+#include "api/hangups.h"
 #include "api/listener.h"
 #include "api/reply.h"
 #include "api/routes.h"
@@ -59,7 +60,7 @@ static bool check_body_size(uint64_t size, struct error *err) {
 
 static bool begin(struct request *request, const char *method, struct error *err) {
     const struct route *route = find_base(request, err) ? route_find(request, method, err) : NULL;
-    if (!route || (!route->open && !authenticate(request, err)))
+    if (!route || (!route->open && !authenticate(request, err)) || !route_check_query(route, request, err))
         return false;
     request->next = route->handle;
     request->reading = strcmp(route->method, MHD_HTTP_METHOD_GET) == 0;
@@ -184,16 +185,19 @@ static void close_http(void *context) {
 struct api *api_open(struct scope *scope, const char *host, const char *port, const struct storage *storage,
                      struct error *err) {
     struct api *api = SCOPE_NEW(scope, struct api, 1, err);
-    int listener = api ? listener_open(scope, host, port, &api->url, err) : -1;
+    struct hangups *hangups = api ? hangups_open(scope, err) : NULL;
+    int listener = hangups ? listener_open(scope, host, port, &api->url, err) : -1;
     if (listener < 0)
         return NULL;
     unsigned connections = connection_limit();
     api->storage = storage;
+    api->hangups = hangups;
     api->waiting_most = (int)connections / 2;
     /* clang-format off */
     api->http = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, api,
                                  MHD_OPTION_LISTEN_SOCKET, listener,
                                  MHD_OPTION_NOTIFY_COMPLETED, on_completed, api,
+                                 MHD_OPTION_NOTIFY_CONNECTION, hangups_watch, hangups,
                                  MHD_OPTION_UNESCAPE_CALLBACK, on_escaped, api,
                                  MHD_OPTION_CONNECTION_LIMIT, connections,
                                  MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
@@ -223,7 +227,8 @@ double api_turn(struct api *api) {
     (void)MHD_run(api->http);
     MHD_UNSIGNED_LONG_LONG milliseconds = 0;
     bool timed = MHD_get_timeout(api->http, &milliseconds) == MHD_YES;
-    return timed ? clock_seconds() + 1e-3 * (double)milliseconds : INFINITY;
+    double next = hangups_sweep(api->hangups);
+    return timed ? fmin(next, clock_seconds() + 1e-3 * (double)milliseconds) : next;
 }
 
 void api_stop(struct api *api) {

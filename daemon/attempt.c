@@ -96,6 +96,7 @@ static void on_started(void *context) {
 
 void attempt_send(struct attempt *attempt) {
     attempt->job.started = timestamp_now();
+    (void)snprintf(attempt->job.device, sizeof attempt->job.device, "%s", attempt->worker->device->kind);
     attempt->sent = worker_send(attempt->worker, attempt->order);
     if (!attempt->sent)
         return;

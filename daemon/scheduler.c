@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-    CANCEL_SECONDS = 2,      /* after which the worker is killed */
+    CANCEL_SECONDS = 3,      /* after which the worker is killed */
     CRASHES_ALLOWED = 1,     /* the next one fails the job */
     ENDING_MOST = 64,        /* attempts that wait for the disk; past this, no job starts */
     LOG_MOST_BYTES = 1 << 20 /* from the worker, in one attempt */

@@ -17,7 +17,7 @@ static const struct {
                        " VALUES (:id, :owner, :process, :device, :status, :created)",
                        "INSERT INTO documents (job, request) VALUES (:number, :request)"},
     [CHANGE_START] = {false,
-                      "UPDATE jobs SET status = 'running', started = :started"
+                      "UPDATE jobs SET status = 'running', started = :started, device = :device"
                       " WHERE number = :number AND status = 'accepted'",
                       NULL},
     [CHANGE_SETTLE] =

@@ -115,6 +115,11 @@ bool upload_write(struct upload *upload, const void *data, size_t size, struct e
     return false;
 }
 
+bool upload_conflict(const char *address, struct error *err) {
+    return FAIL(err, ERROR_CONFLICT, NULL,
+                "%s already exists with other content. Add ?overwrite=true to replace it.", address);
+}
+
 static bool check_same(const struct upload *upload, const struct entry *entry, struct error *err) {
     SCOPED struct scope scope = {0};
     int existing = openat(entry->folder, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -130,9 +135,7 @@ static bool check_same(const struct upload *upload, const struct entry *entry, s
         if (our_size < 0 || their_size < 0)
             return disk_fail(err, "read the existing file");
         if (our_size != their_size || memcmp(ours, theirs, (size_t)our_size) != 0)
-            return FAIL(err, ERROR_CONFLICT, NULL,
-                        "%s already exists with other content. Add ?overwrite=true to replace it.",
-                        upload->address);
+            return upload_conflict(upload->address, err);
         if (our_size == 0)
             return true;
     }

@@ -9,6 +9,9 @@ enum upload_outcome { UPLOAD_CREATED, UPLOAD_REPLACED, UPLOAD_UNCHANGED };
 struct upload *upload_begin(struct scope *scope, const struct storage *storage, int64_t owner,
                             const char *address, uint64_t size, struct error *err);
 
+/* The conflict that upload_finish would find, for a file that it cannot overwrite. Returns false. */
+bool upload_conflict(const char *address, struct error *err);
+
 /* After a failure the upload's bytes are gone, and it takes no more. */
 bool upload_write(struct upload *upload, const void *data, size_t size, struct error *err);
 

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
 from harness import ROOT, Location, Server
+from stand_in import StandIn
 
 TEST_DATA = Path(os.environ["SWATHD_TEST_DATA"]).resolve() if os.environ.get("SWATHD_TEST_DATA") else None
 
@@ -56,3 +56,10 @@ def folder(server):
     """A fresh folder that the server reads."""
     scratch = Location(server.data["scratch"], "/data/scratch")
     return scratch / Path(tempfile.mkdtemp(dir=scratch.path)).name
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    """The daemon with a stand-in for its worker and no GPU, shared by one module's tests."""
+    with StandIn(tmp_path_factory.mktemp("service")) as running:
+        yield running

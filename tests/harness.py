@@ -104,7 +104,7 @@ class Result:
         return self.server.request("GET", self.href(name)).expect(200).content
 
     def raster(self, name: str) -> Any:
-        import tifffile  # noqa: PLC0415 - only the users of rasters need it
+        import tifffile
 
         return tifffile.imread(io.BytesIO(self.content(name)))
 

@@ -1,0 +1,146 @@
+"""Stops, kills and restarts lose no acknowledged job and serve no partial result."""
+
+import contextlib
+import http.client
+import itertools
+import os
+import random
+import resource
+import signal
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import monitored_job, wait_until
+from stand_in import StandIn
+
+
+def is_alive(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+def test_stop_answers_waiting_requests_and_keeps_their_jobs(tmp_path, how):
+    with StandIn(tmp_path, "--slots=1") as service, ThreadPoolExecutor() as pool:
+        done, token = service.run("act", {"text": "kept"}).job, service.token
+        running = service.hold("gate")
+        waiting = pool.submit(service.execute, "act", {})
+        wait_until(lambda: service.get("/jobs?status=accepted")["jobs"], "the second job")
+        workers = service.workers()
+        service.stop(how)
+        assert "The job is kept" in waiting.result().problem(503)["detail"]
+        assert not any(map(is_alive, workers))
+
+        service.open_gate("gate")
+        service.start()
+        assert service.token == token
+        assert [service.wait(job)["status"] for job in (running, monitored_job(waiting.result()))] == ["successful"] * 2
+        assert service.result(done).content("image") == b"kept"
+
+
+def test_killed_daemon_takes_its_workers_and_is_tidied_after(tmp_path):
+    with StandIn(tmp_path) as service:
+        kept, job = service.run("act", {"text": "kept"}).job, service.hold("gate", text="whole")
+        workers = service.workers()
+        (service.signs / "linger").touch()
+        service.kill()
+        wait_until(lambda: not any(map(is_alive, workers)), "the workers to die")
+        (service.signs / "linger").unlink()
+
+        # What a kill between the rename and the commit leaves, and one during an upload.
+        own = service.state / "store/users/1"
+        [scratch] = service.area("scratch")
+        (own / "results" / job).mkdir()
+        (own / "results" / job / "stale").touch()
+        (own / "incoming/draft").touch()
+        service.start()
+        assert (service.area("results"), service.area("incoming")) == ([kept], [])
+        assert scratch not in service.area("scratch")
+        service.open_gate("gate")
+        assert service.result(job).content("image") == b"whole"
+        assert "The server stopped during the job" in service.log_of(job)
+
+
+def test_new_database_destroys_nothing_in_an_old_store(tmp_path):
+    with StandIn(tmp_path) as service:
+        job = service.run("copy", {"image": service.upload("a", b"1")}).job
+        service.stop()
+        for path in service.state.glob("queue.db*"):
+            path.unlink()
+        service.start()
+        assert (service.area("files"), service.area("results")) == (["a"], [job])
+
+
+def test_restart_without_the_gpu(tmp_path):
+    with StandIn(tmp_path, gpus=1) as service:
+        any_device, only_cuda = service.hold("gate"), service.hold("gate", "cuda")
+    with StandIn(tmp_path, "--gpus=none", gpus=1) as service:
+        service.open_gate("gate")
+        assert service.result(any_device).report["device"] == "cpu"
+        assert service.get(f"/jobs/{any_device}")["device"] == "cpu"
+        assert service.wait(only_cuda)["exception"]["field"] == "run.device"
+
+
+def test_outcome_waits_for_a_database_that_cannot_grow(tmp_path):
+    with StandIn(tmp_path) as service:
+        job = service.hold("gate", text="whole")
+        limits = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (8192, limits[1]))
+        service.execute("act", {}, wait=False).problem(507)
+        service.open_gate("gate")
+        wait_until(lambda: f"job {job}: The job database failed" in service.log(), "the commit to fail")
+        assert service.get(f"/jobs/{job}")["status"] == "running"
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, limits)
+        assert service.result(job).content("image") == b"whole"
+        assert len(service.get("/jobs")["jobs"]) == 1
+
+
+@pytest.mark.slow
+def test_kills_under_load(tmp_path):
+    chance, acknowledged, finish, numbers = random.Random(8), {}, threading.Event(), itertools.count()
+
+    def submit_until_finished(service):
+        while not finish.wait(0.004):
+            text = f"job {next(numbers)}"
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                acknowledged[service.submit("act", {"text": text})] = text
+
+    def kill_something(service):
+        goal = len(acknowledged) + 10
+        wait_until(lambda: len(acknowledged) > goal, "more jobs")
+        time.sleep(chance.uniform(0, 0.03))
+        if chance.random() < 0.5:
+            service.kill()
+            service.start()
+        for worker in service.workers():
+            if chance.random() < 0.5:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(worker, signal.SIGKILL)
+
+    with StandIn(tmp_path, gpus=2) as service, ThreadPoolExecutor() as pool:
+        clients = [pool.submit(submit_until_finished, service) for _ in range(3)]
+        try:
+            for _ in range(int(os.environ.get("SWATHD_KILLS", "16"))):
+                kill_something(service)
+        finally:
+            finish.set()
+        for client in clients:
+            client.result()
+        wait_until(lambda: not service.get("/jobs?status=accepted,running")["jobs"], "the queue to empty")
+        # A job that two kills happened to find alone is rightly taken for their cause.
+        unlucky = service.get("/jobs?status=failed&limit=1000")["jobs"]
+        assert all("twice while running alone" in job["message"] for job in unlucky)
+        assert len(unlucky) <= len(acknowledged) // 100
+        for job in acknowledged.keys() - {job["jobID"] for job in unlucky}:
+            assert service.request("GET", f"/jobs/{job}/results/image").content.decode() == acknowledged[job]
+        assert service.area("scratch") == []
+    with contextlib.closing(sqlite3.connect(service.state / "queue.db")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        successful = database.execute("SELECT id FROM jobs WHERE status = 'successful' ORDER BY id").fetchall()
+    assert service.area("results") == [job for (job,) in successful]
