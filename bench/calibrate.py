@@ -58,9 +58,7 @@ def check_agree(name: str, values: Any, expected: Any) -> None:
         sys.exit(f"{name} gives other values")
 
 
-def time_ours(
-    server: Any, run: Callable[[], Any], runs: int, check: Callable[[Any], None] | None = None
-) -> Timing:
+def time_ours(server: Any, run: Callable[[], Any], runs: int, check: Callable[[Any], None] | None = None) -> Timing:
     """The first run warms up, and is the one checked."""
     before_sync, with_sync = [], []
     for index in range(runs + 1):

@@ -37,7 +37,9 @@ def peer(name: str) -> Any:
         return None
 
 
-def timed(work: Callable[[], T], runs: int = 5, warm: int = 1, prepare: Callable[[], None] = lambda: None) -> tuple[float, T]:
+def timed(
+    work: Callable[[], T], runs: int = 5, warm: int = 1, prepare: Callable[[], None] = lambda: None
+) -> tuple[float, T]:
     """Median seconds of `work`, and its last result. It must wait for the GPU itself. `prepare` is not timed."""
     seconds = []
     for _ in range(warm + runs):

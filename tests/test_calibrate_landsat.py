@@ -9,9 +9,8 @@ import tarfile
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
-
 from landsat_oracle import Scene
+from PIL import Image
 
 RASTERS = ("image", "thermal", "panchromatic")
 SETS = [
@@ -217,7 +216,9 @@ def test_choosing_bands_and_outputs(server, device, scene):
     assert "panchromatic" not in chosen.outputs
     np.testing.assert_array_equal(chosen.raster("image"), whole.raster("image")[[0, 2, 3]])
     np.testing.assert_array_equal(chosen.raster("thermal"), whole.raster("thermal")[1])
-    assert rasters(server.run("calibrate", {"scene": scene, "bands": 6}, device)) == {"thermal": whole.content("thermal")}
+    assert rasters(server.run("calibrate", {"scene": scene, "bands": 6}, device)) == {
+        "thermal": whole.content("thermal")
+    }
     for name in (*RASTERS, "preview"):
         assert server.run("calibrate", {"scene": scene}, device, [name]).content(name) == whole.content(name)
     assert server.run("calibrate", {"scene": scene}, device, ["report"]).report["bands"] == whole.report["bands"]

@@ -103,9 +103,8 @@ static bool parse_json(struct scope *scope, struct mtl *mtl, const char *text, s
 bool mtl_read(struct scope *scope, const struct file *file, struct mtl *mtl, struct error *err) {
     size_t size = 0;
     char *text = file_read_all(scope, file, MOST_BYTES, &size, err);
-    *mtl =
-        (struct mtl){*file, .entries = text ? SCOPE_NEW(scope, struct mtl_entry, MOST_ENTRIES, err) : NULL};
-    if (!mtl->entries)
+    *mtl = (struct mtl){*file, .entries = SCOPE_NEW(scope, struct mtl_entry, MOST_ENTRIES, err)};
+    if (!text || !mtl->entries)
         return false;
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
