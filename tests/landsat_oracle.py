@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 ESUN = {
     ("5", "MS"): {"1": 1824, "2": 1570, "3": 1249, "4": 853.4},
@@ -24,6 +25,15 @@ MODERN_KEYS = {
     "^ACQUISITION_DATE": "DATE_ACQUIRED",
     "_SCAN_TIME": "_TIME",
 }
+
+
+def read_tiff(path):
+    """Pillow decodes LZW without imagecodecs, but has no float64."""
+    with tifffile.TiffFile(path) as tiff:
+        if tiff.pages[0].compression != tifffile.COMPRESSION.LZW or tiff.pages[0].dtype == np.float64:
+            return tiff.asarray()
+    with Image.open(path) as image:
+        return np.asarray(image)
 
 
 def sun_distance(moment):
@@ -55,7 +65,7 @@ class Scene:
         return float(self.keys[f"{stem}_BAND_{band}"])
 
     def numbers(self, band):
-        numbers = tifffile.imread(self.path(band)).astype(float)
+        numbers = read_tiff(self.path(band)).astype(float)
         return np.where(numbers > 0, numbers, np.nan)
 
     def radiance(self, band):

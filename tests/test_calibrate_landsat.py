@@ -9,7 +9,7 @@ import tarfile
 import numpy as np
 import pytest
 import tifffile
-from landsat_oracle import Scene
+from landsat_oracle import Scene, read_tiff
 from PIL import Image
 
 RASTERS = ("image", "thermal", "panchromatic")
@@ -121,14 +121,14 @@ def test_agrees_with_rio_toa(server, device, data):
     folder = data("landsat/l8_pre_040028")
     result = server.run("calibrate", {"scene": folder}, device)
     kelvin, reflectance = result.raster("thermal"), result.raster("image")
-    expected = tifffile.imread(folder.path / "expected_LC8_brightemp_B10.TIF")
+    expected = read_tiff(folder.path / "expected_LC8_brightemp_B10.TIF")
     np.testing.assert_allclose(kelvin, np.where(expected > 0, expected, np.nan), rtol=0, atol=2e-4)
-    expected = tifffile.imread(folder.path / "expected_LC8_reflct_B1.TIF")
+    expected = read_tiff(folder.path / "expected_LC8_reflct_B1.TIF")
     np.testing.assert_allclose(np.floor(65535 * np.nan_to_num(reflectance)), expected, rtol=0, atol=1)
 
     folder = data("landsat/l8_riotoa_139045")
     reflectance = server.run("calibrate", {"scene": folder}, device).raster("image")
-    expected = tifffile.imread(folder.path / "expected_LC81390452014295LGN00_B5_refl.TIF")
+    expected = read_tiff(folder.path / "expected_LC81390452014295LGN00_B5_refl.TIF")
     np.testing.assert_allclose(54999.16 * np.nan_to_num(reflectance), expected, rtol=0, atol=1.1)
 
 

@@ -9,6 +9,7 @@ foreach name : [
   'calibrate',
   'device',
   'geotiff',
+  'lanes',
   'probe',
   'sandbox',
   'trial',
