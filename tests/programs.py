@@ -4,12 +4,9 @@ import functools
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("SWATHD_BUILD", ROOT / "build")).resolve()
+from harness import BUILD
 
 
 @functools.cache
@@ -19,4 +16,5 @@ def describe(worker=BUILD / "swathd-worker"):
 
 def require_device(kind):
     if kind == "cuda" and "cuda_problem" in describe():
-        pytest.skip(f"needs a GPU: {describe()['cuda_problem']}")
+        give_up = pytest.fail if os.environ.get("SWATHD_REQUIRE_GPU") == "1" else pytest.skip
+        give_up(f"needs a GPU: {describe()['cuda_problem']}")

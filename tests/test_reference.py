@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from programs import BUILD, ROOT
+from harness import BUILD, ROOT
 
 
 def generate(worker):

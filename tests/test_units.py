@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from programs import BUILD, require_device
+from harness import BUILD
+from programs import require_device
 
 SOURCES = sorted((Path(__file__).parent / "unit").glob("test_*.c"))
 CASES = [(source.stem, "cpu") for source in SOURCES] + [

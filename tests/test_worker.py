@@ -7,7 +7,8 @@ import struct
 import subprocess
 
 import pytest
-from programs import BUILD, describe, require_device
+from harness import BUILD
+from programs import describe, require_device
 
 PROGRAM = BUILD / "tests/unit/rehearsal-worker"
 IMAGE = {"address": "/files/a.mat", "path": "unused", "variable": "cube"}
