@@ -19,7 +19,7 @@ static const char *const migrations[] = {
     "CREATE INDEX jobs_waiting ON jobs (device) WHERE status = 'accepted';"
     "CREATE INDEX jobs_by_owner ON jobs (owner, created);"
     "CREATE INDEX jobs_by_status ON jobs (owner, status, created);"
-    "CREATE INDEX jobs_by_process ON jobs (owner, process, created);"
+    "CREATE INDEX jobs_by_process ON jobs (owner, process, status, created);"
 
     "CREATE TABLE documents (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,"
     "  request TEXT NOT NULL, outputs TEXT, log TEXT NOT NULL DEFAULT '', report TEXT) STRICT;"

@@ -18,6 +18,7 @@
                 " AND (created < :created_to OR number < :number_below)"    \
                 " AND " DURATION " BETWEEN :duration_from AND :duration_to" \
                 " ORDER BY created DESC, number DESC LIMIT :limit"
+#define ALL_STATUSES "[\"accepted\", \"running\", \"successful\", \"failed\", \"dismissed\"]"
 #define WITH_STATUS " AND status IN (SELECT value FROM json_each(:statuses))"
 #define WITH_PROCESS " AND process IN (SELECT value FROM json_each(:processes))"
 
@@ -27,7 +28,6 @@ enum query {
     QUERY_LIST,
     QUERY_LIST_STATUS,
     QUERY_LIST_PROCESS,
-    QUERY_LIST_BOTH,
 };
 
 static const char *const queries[] = {
@@ -40,8 +40,7 @@ static const char *const queries[] = {
                                 " AND number > :after ORDER BY number LIMIT 1"),
     [QUERY_LIST] = (LIST_JOBS("jobs_by_owner", "")),
     [QUERY_LIST_STATUS] = (LIST_JOBS("jobs_by_status", WITH_STATUS)),
-    [QUERY_LIST_PROCESS] = (LIST_JOBS("jobs_by_process", WITH_PROCESS)),
-    [QUERY_LIST_BOTH] = (LIST_JOBS("jobs_by_status", WITH_STATUS WITH_PROCESS)),
+    [QUERY_LIST_PROCESS] = (LIST_JOBS("jobs_by_process", WITH_STATUS WITH_PROCESS)),
 };
 
 struct queue {
@@ -155,12 +154,12 @@ struct job_filter queue_filter(int64_t owner) {
 bool queue_list(struct queue *queue, const struct job_filter *filter,
                 void (*visit)(void *context, const struct job_record *job), void *context,
                 struct error *err) {
-    enum query query = filter->processes ? QUERY_LIST_PROCESS : QUERY_LIST;
-    if (filter->statuses)
-        query = filter->processes ? QUERY_LIST_BOTH : QUERY_LIST_STATUS;
+    enum query query = filter->statuses ? QUERY_LIST_STATUS : QUERY_LIST;
+    if (filter->processes)
+        query = QUERY_LIST_PROCESS;
     STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[query];
     database_bind_integer(statement, ":owner", filter->owner);
-    database_bind_text(statement, ":statuses", filter->statuses);
+    database_bind_text(statement, ":statuses", filter->statuses ? filter->statuses : ALL_STATUSES);
     database_bind_text(statement, ":processes", filter->processes);
     database_bind_integer(statement, ":created_from", filter->created_from);
     database_bind_integer(statement, ":created_to", filter->created_to);

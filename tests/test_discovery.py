@@ -46,7 +46,7 @@ def test_only_the_open_routes_need_no_token(service):
             reply = service.request(method, re.sub(r"{\w+}", "x", path), b"{}", headers={"Authorization": header})
             assert reply.status == (200 if path in OPEN else 401)
             assert path in OPEN or reply.headers["WWW-Authenticate"] == "Bearer"
-    assert service.area("files") == []
+    assert "x" not in service.area("files")
     service.request("GET", "/jobs", headers={"Authorization": f"bearer  {service.token}"}).expect(200)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import io
 import itertools
 import os
 import random
@@ -13,8 +14,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
-from harness import monitored_job, wait_until
+from harness import Server, monitored_job, wait_until
 from stand_in import StandIn
 
 
@@ -144,3 +146,23 @@ def test_kills_under_load(tmp_path):
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         successful = database.execute("SELECT id FROM jobs WHERE status = 'successful' ORDER BY id").fetchall()
     assert service.area("results") == [job for (job,) in successful]
+
+
+def test_real_worker_is_replaced_under_its_jobs(device):
+    cube, saved = np.random.default_rng(9).random((300, 200, 30), np.float32), io.BytesIO()
+    np.save(saved, cube)
+    with Server(arguments=["--gpus=none"] if device == "cpu" else []) as server:
+        image = server.upload("cube.npy", saved.getvalue())
+        workers = server.workers()
+        # A stopped worker takes its orders and finishes none, so the kill is sure to find them running.
+        for worker in workers:
+            os.kill(worker, signal.SIGSTOP)
+        jobs = [server.submit("inspect", {"image": image}, device) for _ in range(6)]
+        server.wait(jobs[1], ["running"])
+        for worker in workers:
+            os.kill(worker, signal.SIGKILL)
+        for job in jobs:
+            report = server.result(job).report
+            assert report["device"] == device
+            np.testing.assert_allclose(report["mean"], cube.mean((0, 1), np.float64), rtol=1e-6)
+        assert "will run again" in server.log_of(jobs[1])
