@@ -8,8 +8,11 @@ foreach name : [
   'base',
   'calibrate',
   'device',
+  'folder',
   'geotiff',
   'lanes',
+  'labels',
+  'model',
   'probe',
   'sandbox',
   'trial',
@@ -18,3 +21,4 @@ foreach name : [
 endforeach
 
 executable('rehearsal-worker', 'rehearsal.c', dependencies: worker)
+executable('raster-dump', 'raster_dump.c', dependencies: formats)

@@ -4,7 +4,9 @@
 #include "workers/formats/blocks.h"
 
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -258,6 +260,16 @@ static bool run_task(const struct request *request, struct lane *lane, int64_t t
     return first >= end || (grid->codec ? read_encoded : read_stored)(request, lane, &block, first, end, err);
 }
 
+/* Programs print the largest float too short, as -3.402823e+38, and then fill with either number. */
+static void blank_extremes(const struct raster *raster, float *samples, int64_t count) {
+    double nodata = raster->coding[0].nodata;
+    if (raster->type != SAMPLE_F32 || !(fabs(nodata) > 0.99999 * FLT_MAX && fabs(nodata) < FLT_MAX))
+        return;
+    float extreme = nodata < 0 ? -FLT_MAX : FLT_MAX;
+    for (int64_t i = 0; i < count; i++)
+        samples[i] = samples[i] == extreme ? NAN : samples[i];
+}
+
 bool raster_read(struct raster *raster, int64_t first_row, int64_t rows, void *data, struct error *err) {
     if (first_row < 0 || rows < 0 || rows > raster->height - first_row)
         return FAIL(err, ERROR_INTERNAL, NULL, "Rows outside %s were asked for.", raster->file.address);
@@ -285,5 +297,6 @@ bool raster_read(struct raster *raster, int64_t first_row, int64_t rows, void *d
         if (lane)
             lane_return(reader, lane);
     }
+    blank_extremes(raster, data, failed ? 0 : rows * raster->width * raster->bands);
     return !failed;
 }

@@ -1,6 +1,7 @@
 /* Names and compares the places of rasters. */
 #include "workers/formats/raster.h"
 
+#include <cpl_conv.h>
 #include <math.h>
 #include <ogr_srs_api.h>
 #include <string.h>
@@ -64,8 +65,14 @@ void georeference_name(const struct georeference *georeference, char *name, size
         (void)OSRAutoIdentifyEPSG(crs);
     const char *authority = crs ? OSRGetAuthorityName(crs, NULL) : NULL;
     const char *code = authority ? OSRGetAuthorityCode(crs, NULL) : NULL;
+    const char *title = crs && OSRGetName(crs) ? OSRGetName(crs) : "";
+    char *parameters = NULL;
     if (code)
         (void)snprintf(name, capacity, "%s:%s", authority, code);
+    else if ((strcasecmp(title, "unnamed") == 0 || strcasecmp(title, "unknown") == 0) &&
+             OSRExportToProj4(crs, &parameters) == OGRERR_NONE)
+        (void)snprintf(name, capacity, "%s", parameters);
     else
-        (void)snprintf(name, capacity, "%s", crs && OSRGetName(crs) ? OSRGetName(crs) : "");
+        (void)snprintf(name, capacity, "%s", title);
+    CPLFree(parameters);
 }

@@ -10,7 +10,7 @@ void legend_colour(int number, uint8_t rgb[3]) {
     /* Far apart in hue and lightness, the plainest first. */
     static const uint32_t first[] = {0xe0262c, 0x2fa83a, 0x2a56d6, 0xffdc1e, 0xff8a14, 0x8a26b5,
                                      0x35e0e8, 0xf23fd8, 0xb0f03c, 0xffb8cc, 0x12807e, 0x8f5a1e,
-                                     0xc4aaff, 0x7a0f22, 0xa8ffd0, 0x7f8208, 0x141a70, 0xfff3c2,
+                                     0xc4aaff, 0x7a0f22, 0xa8ffd0, 0x7f9408, 0x141a70, 0xfff3c2,
                                      0x969696, 0x0c4716, 0x6fb1f2, 0xd9a877, 0xb8517a, 0x40384a};
     int index = (number - 1) % LEGEND_COLOURS;
     for (int channel = 0; channel < 3; channel++) {

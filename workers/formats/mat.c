@@ -1,136 +1,52 @@
-/* MATLAB files, versions 5 to 7.3, through matio. The chosen variable is held in memory, column-major. */
-#include "workers/formats/folder.h"
-#include "workers/formats/gdal_support.h"
+/* MATLAB files: finds the raster among the variables, and holds it in memory. */
+#include "workers/formats/mat.h"
+
 #include "workers/formats/readers.h"
 
-#include <matio.h>
 #include <pthread.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
 #define VARIABLE_MAX_BYTES (INT64_C(8) << 30)
-enum { MAX_VARIABLES = 1000, FILE_HEADER_BYTES = 128, DEFLATE_MAX_RATIO = 1032 };
+enum { VERSION_OFFSET = 124, DEFLATE_MAX_RATIO = 1032 };
 
-/* A real numeric array of two or three dimensions. */
-struct variable {
-    char name[64];
-    enum sample_type type;
-    int64_t shape[3];
-};
-
-struct matfile {
-    const struct file *file;
-    mat_t *mat;
-    struct variable variables[MAX_VARIABLES];
-    int count;
-    int64_t rows, columns; /* nRow and nCol, or 0 */
-};
-
-/* matio reports some failures only to its log, which is global, and HDF5 may not be built for threads. */
-static pthread_mutex_t matio_lock = PTHREAD_MUTEX_INITIALIZER;
-static char matio_complaint[200];
-
-static void note_complaint(int level,
-                           char *message) { // NOLINT(readability-non-const-parameter): matio's type
-    if (level <= MATIO_LOG_LEVEL_CRITICAL && !*matio_complaint)
-        (void)snprintf(matio_complaint, sizeof matio_complaint, "%.*s", (int)strcspn(message, "\n"), message);
-}
-
-static bool damaged(const struct file *file, struct error *err) {
-    return library_fail(err, ERROR_FILE, file, "is a damaged MATLAB file", matio_complaint);
-}
-
-/* Before version 7.3 a file is a chain of elements, each with its length; matio reads a missing end as zeros.
- */
-static bool check_chain(const struct file *file, int descriptor, int64_t size, struct error *err) {
-    uint16_t mark;
-    if (!blocks_read_stored(file, descriptor, &mark, sizeof mark, FILE_HEADER_BYTES - sizeof mark, 1, err))
-        return false;
-    uint32_t tag[2];
-    int64_t at = FILE_HEADER_BYTES;
-    for (int i = 0; i <= MAX_VARIABLES && at + (int64_t)sizeof tag <= size;
-         i++, at += (int64_t)sizeof tag + tag[1])
-        if (!blocks_read_stored(file, descriptor, tag, sizeof tag, (uint64_t)at,
-                                mark == ('M' << 8 | 'I') ? 1 : 4, err))
-            return false;
-    return file_check_length(file, size, at, err);
-}
-
-static bool describe(const matvar_t *found, struct variable *variable) {
-    static const enum sample_type types[] = {
-        [MAT_C_DOUBLE] = SAMPLE_F64, [MAT_C_SINGLE] = SAMPLE_F32, [MAT_C_INT8] = SAMPLE_I8,
-        [MAT_C_UINT8] = SAMPLE_U8,   [MAT_C_INT16] = SAMPLE_I16,  [MAT_C_UINT16] = SAMPLE_U16,
-        [MAT_C_INT32] = SAMPLE_I32,  [MAT_C_UINT32] = SAMPLE_U32, [MAT_C_INT64] = SAMPLE_I64,
-        [MAT_C_UINT64] = SAMPLE_U64};
-    if (found->class_type < MAT_C_DOUBLE || found->class_type > MAT_C_UINT64 || found->isComplex ||
-        !found->name || !found->dims || found->rank < 2 || found->rank > 3 ||
-        strlen(found->name) >= sizeof variable->name)
-        return false;
-    *variable = (struct variable){.type = types[found->class_type], .shape = {1, 1, 1}};
-    memcpy(variable->name, found->name, strlen(found->name));
-    for (int i = 0; i < found->rank; i++)
-        variable->shape[i] = (int64_t)LESSER(found->dims[i], (size_t)INT64_MAX);
-    return true;
-}
-
-static void close_file(void *mat) {
-    (void)Mat_Close(mat);
-}
-
-/* Returns the samples, which matio has widened from their stored type to their class. */
-static const void *load(struct scope *scope, const struct matfile *matfile, const struct variable *variable,
+/* Reads the vector of that length that has one of the names. Without one, the values stay as they are. */
+static bool read_vector(const struct matfile *matfile, const char *const *names, int64_t length, double *values,
                         struct error *err) {
-    matvar_t *loaded = Mat_VarRead(matfile->mat, variable->name);
-    int64_t bytes =
-        variable->shape[0] * variable->shape[1] * variable->shape[2] * sample_size(variable->type);
-    void *samples = loaded && loaded->nbytes == (size_t)bytes && !*matio_complaint ? loaded->data : NULL;
-    /* The rest goes now, while the lock is held: it may refer to HDF5. */
-    if (samples)
-        loaded->mem_conserve = true;
-    Mat_VarFree(loaded);
-    return (samples ? scope_defer(scope, free, samples, err) : damaged(matfile->file, err)) ? samples : NULL;
-}
-
-/* Reads the vector of that length that has one of the names. Returns whether there is one. */
-static bool read_vector(const struct matfile *matfile, const char *const *names, int64_t length,
-                        double *values) {
     SCOPED struct scope local = {0};
-    struct error ignored; /* damage stays in matio_complaint, and fails the next load */
     for (; *names; names++)
         for (const struct variable *v = matfile->variables; v < matfile->variables + matfile->count; v++) {
-            if (strcasecmp(v->name, *names) != 0 || v->shape[2] != 1 ||
-                LESSER(v->shape[0], v->shape[1]) != 1 || GREATER(v->shape[0], v->shape[1]) != length)
+            if (strcasecmp(v->name, *names) != 0 || v->shape[2] != 1 || LESSER(v->shape[0], v->shape[1]) != 1 ||
+                GREATER(v->shape[0], v->shape[1]) != length)
                 continue;
-            const void *samples = load(&local, matfile, v, &ignored);
+            const void *samples = matfile->load(&local, matfile, v, err);
             for (int64_t i = 0; samples && i < length; i++)
                 values[i] = sample_at(samples, v->type, i);
             return samples != NULL;
         }
-    return false;
-}
-
-static int64_t read_side(const struct matfile *matfile, const char *name) {
-    double side = 0;
-    bool found = read_vector(matfile, (const char *[]){name, NULL}, 1, &side);
-    return found && side >= 1 && side <= RASTER_MAX_SIDE ? (int64_t)side : 0;
-}
-
-static bool list_variables(struct matfile *matfile, struct error *err) {
-    int seen = 0;
-    for (matvar_t *found; (found = Mat_VarReadNextInfo(matfile->mat));) {
-        matfile->count += seen < MAX_VARIABLES && describe(found, &matfile->variables[matfile->count]);
-        Mat_VarFree(found);
-        if (++seen > MAX_VARIABLES)
-            return FAIL(err, ERROR_TOO_LARGE, matfile->file->field,
-                        "%s has more than %d variables. Save the raster in a file of its own.",
-                        matfile->file->address, MAX_VARIABLES);
-    }
-    if (*matio_complaint && matfile->count == 0)
-        return damaged(matfile->file, err);
-    *matio_complaint = '\0'; /* an object or table that matio cannot describe does the arrays no harm */
-    matfile->rows = read_side(matfile, "nRow");
-    matfile->columns = read_side(matfile, "nCol");
     return true;
+}
+
+static bool read_side(const struct matfile *matfile, const char *name, int64_t *side, struct error *err) {
+    double value = 0;
+    bool ok = read_vector(matfile, (const char *[]){name, NULL}, 1, &value, err);
+    *side = value >= 1 && value <= RASTER_MAX_SIDE ? (int64_t)value : 0;
+    return ok;
+}
+
+static bool list_variables(struct scope *scope, struct matfile *matfile, int64_t *size, struct error *err) {
+    const struct file *file = matfile->file;
+    char version[4];
+    int descriptor = file_open(scope, file, size, err);
+    if (descriptor < 0 || !blocks_read_stored(file, descriptor, version, sizeof version, VERSION_OFFSET, 1, err))
+        return false;
+    bool hdf5 = memcmp(version, "\0\2IM", sizeof version) == 0 || memcmp(version, "\2\0MI", sizeof version) == 0;
+    if (!(hdf5 ? mat73_open(scope, matfile, err) : mat5_open(scope, matfile, descriptor, *size, err)))
+        return false;
+    if (matfile->seen > MAT_MAX_VARIABLES)
+        return FAIL(err, ERROR_TOO_LARGE, file->field, "%s has more than %d variables. Save the raster in a file of its own.",
+                    file->address, MAT_MAX_VARIABLES);
+    return read_side(matfile, "nRow", &matfile->rows, err) && read_side(matfile, "nCol", &matfile->columns, err);
 }
 
 /* For a matrix that lists the nRow x nCol pixels, the dimension that counts them; otherwise -1. */
@@ -195,15 +111,17 @@ static const struct variable *choose(const struct matfile *matfile, const struct
 static bool read_band_vectors(const struct matfile *matfile, struct band_info *info, int bands,
                               struct error *err) {
     SCOPED struct scope local = {0};
-    double *values = SCOPE_NEW(&local, double, (size_t)bands, err);
-    if (!values)
+    double *wavelengths = SCOPE_NEW(&local, double, 2 * (size_t)bands, err);
+    if (!wavelengths)
         return false;
-    if (read_vector(matfile, (const char *[]){"wavelength", "wavelengths", "wl", NULL}, bands, values))
-        for (int band = 0; band < bands; band++)
-            info[band].wavelength = values[band];
-    if (read_vector(matfile, (const char *[]){"bbl", NULL}, bands, values))
-        for (int band = 0; band < bands; band++)
-            info[band].bad = values[band] == 0;
+    double *good = wavelengths + bands;
+    for (int band = 0; band < bands; band++)
+        good[band] = 1;
+    if (!read_vector(matfile, (const char *[]){"wavelength", "wavelengths", "wl", NULL}, bands, wavelengths, err) ||
+        !read_vector(matfile, (const char *[]){"bbl", NULL}, bands, good, err))
+        return false;
+    for (int band = 0; band < bands; band++)
+        info[band] = (struct band_info){NULL, wavelengths[band], good[band] == 0};
     wavelengths_convert(info, bands, NULL);
     return true;
 }
@@ -213,17 +131,11 @@ static bool open_locked(struct scope *scope, struct raster *raster, const struct
     SCOPED struct scope local = {0};
     const struct file *file = &raster->file;
     int64_t size, shape[3];
-    int descriptor = file_open(&local, file, &size, err);
-    struct matfile *matfile = descriptor < 0 ? NULL : SCOPE_NEW(&local, struct matfile, 1, err);
+    struct matfile *matfile = SCOPE_NEW(&local, struct matfile, 1, err);
     if (!matfile)
         return false;
     matfile->file = file;
-    if (!(matfile->mat = Mat_Open(file->path, MAT_ACC_RDONLY)))
-        return damaged(file, err);
-    if (!scope_defer(&local, close_file, matfile->mat, err) ||
-        (Mat_GetVersion(matfile->mat) != MAT_FT_MAT73 && !check_chain(file, descriptor, size, err)))
-        return false;
-    const struct variable *variable = list_variables(matfile, err) ? choose(matfile, image, err) : NULL;
+    const struct variable *variable = list_variables(&local, matfile, &size, err) ? choose(matfile, image, err) : NULL;
     if (!variable)
         return false;
     struct band_tables tables;
@@ -244,15 +156,14 @@ static bool open_locked(struct scope *scope, struct raster *raster, const struct
         pixel_dimension(matfile, variable) == 1 && shape[2] > 1 ? INTERLEAVE_BIP : INTERLEAVE_BSQ;
     if (!read_band_vectors(matfile, tables.info, raster->bands, err))
         return false;
-    struct column_major array = {.memory = load(scope, matfile, variable, err)};
+    struct column_major array = {.memory = matfile->load(scope, matfile, variable, err)};
     return array.memory && array_attach(scope, raster, &array, err);
 }
 
 bool mat_open(struct scope *scope, struct raster *raster, const struct raster *image, struct error *err) {
-    (void)pthread_mutex_lock(&matio_lock);
-    (void)Mat_LogInitFunc("swathd", note_complaint);
-    *matio_complaint = '\0';
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    (void)pthread_mutex_lock(&lock);
     bool ok = open_locked(scope, raster, image, err);
-    (void)pthread_mutex_unlock(&matio_lock);
+    (void)pthread_mutex_unlock(&lock);
     return ok;
 }

@@ -15,6 +15,8 @@ format_sources = files(
   'landsat_coefficients.c',
   'landsat_sensors.c',
   'mat.c',
+  'mat5.c',
+  'mat73.c',
   'model.c',
   'mtl.c',
   'npy.c',
@@ -23,7 +25,12 @@ format_sources = files(
   'raster.c',
   'tiff.c',
 )
-format_libraries = [base, openmp, gdal, matio, dependency('libtiff-4', version: '>=4.5'), dependency('libdeflate')]
+format_libraries = [
+  base, openmp, gdal, matio,
+  dependency('hdf5-serial', 'hdf5', version: '>=1.10.7', include_type: 'system'),
+  dependency('libdeflate'),
+  dependency('libtiff-4', version: '>=4.5'),
+]
 formats = declare_dependency(
   dependencies: format_libraries,
   link_with: static_library('formats', format_sources, dependencies: format_libraries))

@@ -16,7 +16,7 @@ struct georeference {
     const char *crs;     /* WKT, or NULL */
 };
 
-/* The CRS in brief, as "EPSG:32633" or else its name; empty where there is none. */
+/* The CRS in brief, as "EPSG:32633", or else its name or its PROJ string; empty where there is none. */
 void georeference_name(const struct georeference *georeference, char *name, size_t capacity);
 
 /* Whether two rasters of that size cover the same ground, pixel for pixel. True unless both are placed. */
