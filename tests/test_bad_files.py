@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-
 from raster_forms import FORMS, random_cube, save_envi, save_tiff
 
 CUBE = random_cube((40, 50, 3))
@@ -168,7 +167,9 @@ def test_only_matlab_files_have_variables(server, folder):
 
 def test_real_files_that_are_not_read(server, data, folder):
     assert_refused(server, data("hyperspectral/indian_pines/92AV3GT.GIS"), 422, "ERDAS")
-    assert_refused(server, data("hyperspectral/emit_netcdf/EMIT_L1B_OBS_001_20220827T060753_9999999_999.nc"), 422, "netCDF")
+    assert_refused(
+        server, data("hyperspectral/emit_netcdf/EMIT_L1B_OBS_001_20220827T060753_9999999_999.nc"), 422, "netCDF"
+    )
     scene = data("registration/sentinel2/tgt_S2A_20160529T153631_T33UUU_sub.jp2")
     (folder / "cut.jp2").path.write_bytes(scene.path.read_bytes()[:300_000])
     assert_refused(server, folder / "cut.jp2", 422, "cut short")

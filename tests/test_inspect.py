@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-from PIL import Image
-
 from harness import Server
+from PIL import Image
 from raster_forms import AXES, ENVI_TYPES, FORMS, TYPES, envi_header, random_cube, save_envi, save_tiff
 
 CUBE = random_cube((9, 14, 3))
@@ -95,7 +94,11 @@ def test_float_no_data_matches(server, folder, declared, fill):
 
 def test_geotiff_metadata(server, folder):
     items = [("SCALE", 0, 'role="scale"', -2), ("OFFSET", 0, 'role="offset"', 5), ("wavelength", 1, "", 0.55)]
-    items += [("wavelength_units", 1, "", "Micrometers"), ("DESCRIPTION", 2, 'role="description"', "red"), ("bbl", 2, "", 0)]
+    items += [
+        ("wavelength_units", 1, "", "Micrometers"),
+        ("DESCRIPTION", 2, 'role="description"', "red"),
+        ("bbl", 2, "", 0),
+    ]
     text = "".join(f'<Item name="{name}" sample="{band}" {role}>{value}</Item>' for name, band, role, value in items)
     tags = [
         (42112, "s", 0, f'<GDALMetadata><Item name="SWATHD_QUANTITY">radiance</Item>{text}</GDALMetadata>'),
@@ -284,11 +287,23 @@ def test_real_envi(server, data, name):
         ("hyperspectral/indian_pines/Indian_pines_corrected.npy", "", np.load),
         ("hyperspectral/indian_pines/Indian_pines_gt.npy", "", np.load),
         ("hyperspectral/indian_pines/Indian_pines_gt.mat", "", lambda path: np.load(path.with_suffix(".npy"))),
-        ("hyperspectral/jasper_ridge/jasperRidge2_R198.mat", "", lambda path: scipy.io.loadmat(path)["Y"].T.reshape(100, 100, 198, order="F")),
-        ("hyperspectral/muufl_crop/an_hsi_image_sub_for_demo.mat", "", lambda path: scipy.io.loadmat(path)["hsi_img_sub"]),
+        (
+            "hyperspectral/jasper_ridge/jasperRidge2_R198.mat",
+            "",
+            lambda path: scipy.io.loadmat(path)["Y"].T.reshape(100, 100, 198, order="F"),
+        ),
+        (
+            "hyperspectral/muufl_crop/an_hsi_image_sub_for_demo.mat",
+            "",
+            lambda path: scipy.io.loadmat(path)["hsi_img_sub"],
+        ),
         ("registration/salton_sea/salton_sea_roi.mat", "#I", lambda path: scipy.io.loadmat(path)["I"]),
         ("hyperspectral/enmap_potsdam/labels/enmap_potsdam_tile_128_0.tif", "", tifffile.imread),
-        ("registration/sentinel2/tgt_S2A_20160529T153631_T33UUU_sub.jp2", "", lambda path: np.asarray(Image.open(path))),
+        (
+            "registration/sentinel2/tgt_S2A_20160529T153631_T33UUU_sub.jp2",
+            "",
+            lambda path: np.asarray(Image.open(path)),
+        ),
     ],
 )
 def test_real_arrays(server, data, name, variable, load):

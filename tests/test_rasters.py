@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-
 from programs import BUILD
 from raster_forms import FORMS, TYPES, random_cube, save_tiff
 

@@ -19,7 +19,8 @@ static bool copy_strip(struct raster *raster, int64_t first, int64_t rows, doubl
     for (int64_t y = 0; y < strip.rows; y++)
         for (int64_t x = 0; x < strip.width; x++)
             for (int band = 0; band < strip.bands; band++) {
-                double sample = sample_at(strip.data, strip.type, y * strides.y + x * strides.x + band * strides.band);
+                double sample =
+                    sample_at(strip.data, strip.type, y * strides.y + x * strides.x + band * strides.band);
                 *to++ = sample_is_valid(sample, raster->coding[band].nodata) ? sample : NAN;
             }
     return true;
@@ -28,7 +29,8 @@ static bool copy_strip(struct raster *raster, int64_t first, int64_t rows, doubl
 static bool dump(const char *path, const char *way, int64_t rows, int64_t overlap, int threads) {
     SCOPED struct scope local = {0};
     struct error err;
-    struct raster *raster = raster_open(&local, &(struct file){.address = "/files/raster", .path = path}, &err);
+    struct raster *raster =
+        raster_open(&local, &(struct file){.address = "/files/raster", .path = path}, &err);
     size_t count = raster ? (size_t)(raster->width * raster->height * raster->bands) : 0;
     double *cube = raster ? SCOPE_NEW(&local, double, count, &err) : NULL;
     const char *name = cube ? scope_printf(&local, &err, "%s.%s", path, way) : NULL;
@@ -48,7 +50,7 @@ int main(int count, char **arguments) {
     int64_t rows = count > 2 ? strtol(arguments[1], NULL, 10) : 0;
     bool ok = rows > 0;
     for (int i = 2; ok && i < count; i++)
-        ok = dump(arguments[i], "whole", RASTER_MAX_SIDE, 0, 1) && dump(arguments[i], "overlapping", rows, 2, 1) &&
-             dump(arguments[i], "concurrent", rows, 0, 3);
+        ok = dump(arguments[i], "whole", RASTER_MAX_SIDE, 0, 1) &&
+             dump(arguments[i], "overlapping", rows, 2, 1) && dump(arguments[i], "concurrent", rows, 0, 3);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -10,11 +10,10 @@ static void write_all(struct workspace *w, const char *const *names) {
 }
 
 static void assert_names(const struct folder *folder, const char *const *names) {
-    for (int i = 0; i < folder->count; i++) {
-        assert_non_null(names[i]);
-        assert_string_equal(folder->names[i], names[i]);
-    }
-    assert_null(names[folder->count]);
+    int count = 0;
+    for (; names[count]; count++)
+        assert_string_equal(count < folder->count ? folder->names[count] : "", names[count]);
+    assert_int_equal(folder->count, count);
 }
 
 #define NAMES(...) ((const char *[]){__VA_ARGS__, NULL})
@@ -29,7 +28,8 @@ static void test_a_listing_is_deep_sorted_and_free_of_clutter(void **state) {
     assert_names(&folder, NAMES("a.txt", "b.tif", "sub/a.tif"));
     assert_string_equal(folder.files[2].address, "/files/d/sub/a.tif");
     assert_string_equal(file_read_all(&w->scope, &folder.files[2], 100, NULL, &w->err), "d/sub/a.tif");
-    assert_refused(w, file_read_all(&w->scope, &folder.files[2], 10, NULL, &w->err), ERROR_TOO_LARGE, "11 bytes");
+    assert_refused(w, file_read_all(&w->scope, &folder.files[2], 10, NULL, &w->err), ERROR_TOO_LARGE,
+                   "11 bytes");
 
     file = folder.files[0];
     assert_false(file_is_folder(&file));
@@ -40,8 +40,8 @@ static void test_a_listing_is_deep_sorted_and_free_of_clutter(void **state) {
 
 static void test_each_raster_is_listed_once(void **state) {
     struct workspace *w = *state;
-    write_all(w, NAMES("d/a.hdr", "d/a.img", "d/a1.tif", "d/b.TIF", "d/b.hdr", "d/b.tif.aux.xml", "d/c", "d/c.HDR",
-                       "d/e.tif", "d/e.tif.hdr", "d/f.npy", "d/README.txt"));
+    write_all(w, NAMES("d/a.hdr", "d/a.img", "d/a1.tif", "d/b.TIF", "d/b.hdr", "d/b.tif.aux.xml", "d/c",
+                       "d/c.HDR", "d/e.tif", "d/e.tif.hdr", "d/f.npy", "d/README.txt"));
     struct file file = workspace_file(w, "d");
     struct folder folder;
     assert_true(folder_list_rasters(&w->scope, &file, &folder, &w->err));
@@ -62,7 +62,8 @@ static void test_links_are_followed_only_inside_the_served_folder(void **state) 
     struct file member = folder.files[1];
     const char *link = workspace_file(w, "served/train/c.tif").path;
     assert_int_equal(symlink("../../served-not/secret", link), 0);
-    assert_refused(w, folder_list(&w->scope, &file, &folder, &w->err), ERROR_FILE, "/data/lab/train/c.tif is a symbolic link");
+    assert_refused(w, folder_list(&w->scope, &file, &folder, &w->err), ERROR_FILE,
+                   "/data/lab/train/c.tif is a symbolic link");
     assert_true(file_beside(&w->scope, &member, "a.tif", &found));
     assert_false(file_beside(&w->scope, &member, "c.tif", &found));
     assert_true(folder_list_beside(&w->scope, &member, &folder, &w->err));

@@ -10,7 +10,8 @@
 static const float plain[12] = {0, 1, 2, 2, 1, 0};
 
 /* Three columns and two rows of float32, unless `more` gives other sizes. */
-static struct file write_envi(struct workspace *w, const char *name, const float *values, size_t count, const char *more) {
+static struct file write_envi(struct workspace *w, const char *name, const float *values, size_t count,
+                              const char *more) {
     char *header = scope_printf(&w->scope, &w->err, "ENVI\ndata type = 4\ninterleave = bsq\n%s%s",
                                 strstr(more, "samples") ? "" : "samples = 3\nlines = 2\nbands = 1\n", more);
     (void)workspace_write(w, scope_printf(&w->scope, &w->err, "%s.hdr", name), header, strlen(header));
@@ -24,7 +25,8 @@ static const struct raster *open_image(struct workspace *w) {
     return image;
 }
 
-static bool read_envi(struct workspace *w, const float *values, size_t count, const char *more, struct labels *labels) {
+static bool read_envi(struct workspace *w, const float *values, size_t count, const char *more,
+                      struct labels *labels) {
     struct file file = write_envi(w, "labels", values, count, more);
     return labels_read(&w->scope, &file, open_image(w), labels, &w->err);
 }
@@ -32,7 +34,8 @@ static bool read_envi(struct workspace *w, const float *values, size_t count, co
 static void test_floats_with_gaps_names_and_nodata(void **state) {
     struct labels labels;
     assert_true(read_envi(*state, (float[]){65535, NAN, 2, -9999, 300, 0}, 6,
-                          "data ignore value = -9999\nclass names = {None, Corn,\n Winter wheat}\n", &labels));
+                          "data ignore value = -9999\nclass names = {None, Corn,\n Winter wheat}\n",
+                          &labels));
     assert_memory_equal(labels.numbers, ((uint16_t[]){65535, 0, 2, 0, 300, 0}), 12);
     assert_int_equal(labels.legend.count, 3);
     assert_memory_equal(labels.legend.numbers, ((uint16_t[]){2, 300, 65535}), 6);
@@ -45,7 +48,8 @@ static void test_floats_with_gaps_names_and_nodata(void **state) {
 static void test_other_values_are_refused_with_their_place(void **state) {
     struct workspace *w = *state;
     struct labels labels;
-    assert_refused(w, read_envi(w, (float[6]){[5] = 1.5F}, 6, "", &labels), ERROR_INPUT, "1.5 at row 1, column 2");
+    assert_refused(w, read_envi(w, (float[6]){[5] = 1.5F}, 6, "", &labels), ERROR_INPUT,
+                   "1.5 at row 1, column 2");
     assert_refused(w, read_envi(w, (float[6]){-1}, 6, "", &labels), ERROR_INPUT, "holds -1");
     assert_refused(w, read_envi(w, (float[6]){65536}, 6, "", &labels), ERROR_INPUT, "holds 65536");
 }
@@ -55,8 +59,10 @@ static void test_labels_must_fit_the_image(void **state) {
     struct labels labels;
     assert_refused(w, read_envi(w, plain, 6, "samples = 2\nlines = 3\nbands = 1\n", &labels), ERROR_INPUT,
                    "2 x 3 pixels (width x height), but the image /files/image is 3 x 2");
-    assert_refused(w, read_envi(w, plain, 12, "samples = 3\nlines = 2\nbands = 2\n", &labels), ERROR_INPUT, "2 bands");
-    assert_refused(w, read_envi(w, plain, 6, UTM(400015, 33), &labels), ERROR_INPUT, "corner 400015, 5000000");
+    assert_refused(w, read_envi(w, plain, 12, "samples = 3\nlines = 2\nbands = 2\n", &labels), ERROR_INPUT,
+                   "2 bands");
+    assert_refused(w, read_envi(w, plain, 6, UTM(400015, 33), &labels), ERROR_INPUT,
+                   "corner 400015, 5000000");
     assert_non_null(strstr(w->err.detail, "corner 400000, 5000000"));
     assert_refused(w, read_envi(w, plain, 6, UTM(400000, 32), &labels), ERROR_INPUT, "EPSG:32632");
     assert_true(read_envi(w, plain, 6, UTM(400000.01, 33), &labels));
@@ -67,11 +73,20 @@ static void test_a_class_map_reads_back_as_labels(void **state) {
     const struct raster *image = open_image(w);
     static const uint16_t numbers[6] = {7, 0, 700, 700, 7, 7};
     struct legend legend = {2, (uint16_t[]){7, 700}, (const char *[]){"Oats = <oats>", "For\u00eat"}};
-    struct geotiff_layout layout = {3, 2, 1, SAMPLE_U16, &(struct band_info){"class", NAN, false}, image->georeference,
-                                    .quantity = "class", .reduced_by = "abc", .compress = true, .legend = &legend};
+    struct geotiff_layout layout = {3,
+                                    2,
+                                    1,
+                                    SAMPLE_U16,
+                                    &(struct band_info){"class", NAN, false},
+                                    image->georeference,
+                                    .quantity = "class",
+                                    .reduced_by = "abc",
+                                    .compress = true,
+                                    .legend = &legend};
     struct file file = workspace_file(w, "map.tif");
     struct geotiff *geotiff = geotiff_create(&w->scope, file.path, &layout, &w->err);
-    assert_true(geotiff && geotiff_write(geotiff, 0, 0, 2, numbers, &w->err) && geotiff_finish(geotiff, &w->err));
+    assert_true(geotiff && geotiff_write(geotiff, 0, 0, 2, numbers, &w->err) &&
+                geotiff_finish(geotiff, &w->err));
     struct labels labels;
     assert_true(labels_read(&w->scope, &file, image, &labels, &w->err));
     assert_memory_equal(labels.numbers, numbers, sizeof numbers);
@@ -90,8 +105,8 @@ static void test_one_matlab_file_serves_as_image_and_labels(void **state) {
     size_t shapes[][3] = {{2, 3, 4}, {2, 3, 1}, {4, 4, 1}};
     mat_t *mat = Mat_CreateVer(file.path, NULL, MAT_FT_MAT5);
     for (int i = 0; i < 3; i++) {
-        matvar_t *variable = Mat_VarCreate((const char *[]){"cube", "truth", "other"}[i], MAT_C_DOUBLE, MAT_T_DOUBLE,
-                                           i ? 2 : 3, shapes[i], values, 0);
+        matvar_t *variable = Mat_VarCreate((const char *[]){"cube", "truth", "other"}[i], MAT_C_DOUBLE,
+                                           MAT_T_DOUBLE, i ? 2 : 3, shapes[i], values, 0);
         assert_int_equal(Mat_VarWrite(mat, variable, MAT_COMPRESSION_NONE), 0);
         Mat_VarFree(variable);
     }

@@ -15,7 +15,8 @@ static const struct tensor tensors[] = {
 static struct file write_model(struct workspace *w) {
     JSON_SCOPED json_t *settings = json_pack("{s:s,s:f}", "name", "a\"b", "gain", 0.25);
     struct file file = workspace_file(w, "model.safetensors");
-    struct model model = {.kind = "net", .format_version = 2, .settings = settings, .tensors = tensors, .tensor_count = 3};
+    struct model model = {
+        .kind = "net", .format_version = 2, .settings = settings, .tensors = tensors, .tensor_count = 3};
     assert_true(model_write(file.path, &model, &w->err));
     return file;
 }
@@ -23,12 +24,11 @@ static struct file write_model(struct workspace *w) {
 static void test_the_bytes_follow_the_format(void **state) {
     struct workspace *w = *state;
     struct file file = write_model(w);
-    static const char header[] =
-        "{\"__metadata__\":{\"format_version\":\"2\",\"kind\":\"net\","
-        "\"settings\":\"{\\\"gain\\\":0.25,\\\"name\\\":\\\"a\\\\\\\"b\\\"}\"},"
-        "\"mask\":{\"data_offsets\":[16,19],\"dtype\":\"U8\",\"shape\":[3]},"
-        "\"mean\":{\"data_offsets\":[0,8],\"dtype\":\"F64\",\"shape\":[]},"
-        "\"weights\":{\"data_offsets\":[8,16],\"dtype\":\"F32\",\"shape\":[2,1]}}";
+    static const char header[] = "{\"__metadata__\":{\"format_version\":\"2\",\"kind\":\"net\","
+                                 "\"settings\":\"{\\\"gain\\\":0.25,\\\"name\\\":\\\"a\\\\\\\"b\\\"}\"},"
+                                 "\"mask\":{\"data_offsets\":[16,19],\"dtype\":\"U8\",\"shape\":[3]},"
+                                 "\"mean\":{\"data_offsets\":[0,8],\"dtype\":\"F64\",\"shape\":[]},"
+                                 "\"weights\":{\"data_offsets\":[8,16],\"dtype\":\"F32\",\"shape\":[2,1]}}";
     size_t size;
     const char *bytes = file_read_all(&w->scope, &file, 1000, &size, &w->err);
     uint64_t length = ROUND_UP(strlen(header), 8);
@@ -48,8 +48,10 @@ static void test_a_model_reads_back(void **state) {
     assert_memory_equal(model_tensor(&model, &tensors[0], &w->err), tensors[0].data, 3);
     assert_memory_equal(model_tensor(&model, &tensors[1], &w->err), tensors[1].data, 8);
     assert_refused(w, model_tensor(&model, &tensors[2], &w->err), ERROR_FILE, "not finite");
-    assert_refused(w, model_tensor(&model, &(struct tensor){.name = "bias"}, &w->err), ERROR_FILE, "bias is missing");
-    assert_refused(w, model_tensor(&model, &(struct tensor){"weights", SAMPLE_F32, 2, {1, 2}, NULL}, &w->err), ERROR_FILE, "shape");
+    assert_refused(w, model_tensor(&model, &(struct tensor){.name = "bias"}, &w->err), ERROR_FILE,
+                   "bias is missing");
+    assert_refused(w, model_tensor(&model, &(struct tensor){"weights", SAMPLE_F32, 2, {1, 2}, NULL}, &w->err),
+                   ERROR_FILE, "shape");
     assert_refused(w, model_read(&w->scope, &file, "svm", 3, &model, &w->err), ERROR_INPUT, "a net model");
     assert_refused(w, model_read(&w->scope, &file, "net", 1, &model, &w->err), ERROR_INPUT, "version 2");
 }
@@ -62,7 +64,8 @@ static void test_every_shortened_file_is_refused(void **state) {
     struct model model;
     for (size_t length = 0; length < size; length++) {
         file = workspace_write(w, "short", bytes, length);
-        assert_refused(w, model_read(&w->scope, &file, "net", 2, &model, &w->err), ERROR_FILE, "not a usable model");
+        assert_refused(w, model_read(&w->scope, &file, "net", 2, &model, &w->err), ERROR_FILE,
+                       "not a usable model");
     }
 }
 
@@ -71,10 +74,12 @@ static bool read_forged(struct workspace *w, const char *shape, const char *offs
     char bytes[400] = {0};
     uint64_t length = 301;
     memcpy(bytes, &length, sizeof length);
-    (void)snprintf(bytes + 8, sizeof bytes - 8, "%-301s\1\2\3\4\1\2\3\4",
-                   scope_printf(&w->scope, &w->err,
-                                "{\"__metadata__\":{\"kind\":\"net\",\"format_version\":\"1\",\"settings\":\"{}\"},"
-                                "\"t\":{\"dtype\":\"I32\",\"shape\":%s,\"data_offsets\":%s}}", shape, offsets));
+    (void)snprintf(
+        bytes + 8, sizeof bytes - 8, "%-301s\1\2\3\4\1\2\3\4",
+        scope_printf(&w->scope, &w->err,
+                     "{\"__metadata__\":{\"kind\":\"net\",\"format_version\":\"1\",\"settings\":\"{}\"},"
+                     "\"t\":{\"dtype\":\"I32\",\"shape\":%s,\"data_offsets\":%s}}",
+                     shape, offsets));
     struct file file = workspace_write(w, "forged", bytes, 8 + length + 8);
     return model_read(&w->scope, &file, "net", 1, model, &w->err);
 }

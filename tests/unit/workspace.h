@@ -1,9 +1,9 @@
 /* A temporary folder for each test of the formats, which stands for a user's /files. */
 #pragma once
+#include "base/scope.h"
 #include "tests/unit/unit.h"
 #include "workers/formats/file.h"
 #include "workers/formats/formats.h"
-#include "base/scope.h"
 
 #include <cpl_vsi.h>
 #include <stdlib.h>
@@ -34,15 +34,19 @@ static inline int workspace_close(void **state) {
 static inline struct file workspace_file(struct workspace *workspace, const char *name) {
     return (struct file){.field = "input",
                          .address = scope_printf(&workspace->scope, &workspace->err, "/files/%s", name),
-                         .path = scope_printf(&workspace->scope, &workspace->err, "%s/%s", workspace->root, name),
+                         .path =
+                             scope_printf(&workspace->scope, &workspace->err, "%s/%s", workspace->root, name),
                          .scratch = workspace->root};
 }
 
 /* Makes the folders on the way, too. */
-static inline struct file workspace_write(struct workspace *workspace, const char *name, const void *bytes, size_t size) {
+static inline struct file workspace_write(struct workspace *workspace, const char *name, const void *bytes,
+                                          size_t size) {
     struct file file = workspace_file(workspace, name);
     int parent = (int)(strrchr(file.path, '/') - file.path);
-    assert_int_equal(VSIMkdirRecursive(scope_printf(&workspace->scope, &workspace->err, "%.*s", parent, file.path), 0700), 0);
+    assert_int_equal(
+        VSIMkdirRecursive(scope_printf(&workspace->scope, &workspace->err, "%.*s", parent, file.path), 0700),
+        0);
     FILE *stream = fopen(file.path, "wbe");
     assert_non_null(stream);
     assert_int_equal(fwrite(bytes, 1, size, stream), size);
@@ -50,7 +54,8 @@ static inline struct file workspace_write(struct workspace *workspace, const cha
     return file;
 }
 
-static inline void assert_refused(const struct workspace *workspace, bool succeeded, enum error_kind kind, const char *words) {
+static inline void assert_refused(const struct workspace *workspace, bool succeeded, enum error_kind kind,
+                                  const char *words) {
     assert_false(succeeded);
     if (!strstr(workspace->err.detail, words) || strstr(workspace->err.detail, workspace->root))
         fail_msg("\"%s\" lacks \"%s\", or shows a path", workspace->err.detail, words);

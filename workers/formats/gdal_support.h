@@ -4,11 +4,13 @@
 #include "base/error.h"
 #include "workers/formats/file.h"
 
-/* Whether GDAL has reported a failure since the reset. Some calls, GDALClose among them, tell no other way. */
+/* Whether GDAL has reported a failure since the reset. Some calls, GDALClose among them, tell no other way.
+ */
 bool gdal_failed(void);
 
-/* Sets "ADDRESS WHAT: GDAL's reason." against the file's field, and returns false. The reason shows the file's
- * address in place of its path. For an output, pass something like {.address = "The result", .path = path}. */
+/* Sets "ADDRESS WHAT: GDAL's reason." against the file's field, and returns false. The reason shows the
+ * file's address in place of its path. For an output, pass something like {.address = "The result", .path =
+ * path}. */
 bool gdal_fail(struct error *err, enum error_kind kind, const struct file *file, const char *what);
 
 /* The same, with a reason that another library gave. */

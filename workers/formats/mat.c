@@ -11,13 +11,13 @@
 enum { VERSION_OFFSET = 124, DEFLATE_MAX_RATIO = 1032 };
 
 /* Reads the vector of that length that has one of the names. Without one, the values stay as they are. */
-static bool read_vector(const struct matfile *matfile, const char *const *names, int64_t length, double *values,
-                        struct error *err) {
+static bool read_vector(const struct matfile *matfile, const char *const *names, int64_t length,
+                        double *values, struct error *err) {
     SCOPED struct scope local = {0};
     for (; *names; names++)
         for (const struct variable *v = matfile->variables; v < matfile->variables + matfile->count; v++) {
-            if (strcasecmp(v->name, *names) != 0 || v->shape[2] != 1 || LESSER(v->shape[0], v->shape[1]) != 1 ||
-                GREATER(v->shape[0], v->shape[1]) != length)
+            if (strcasecmp(v->name, *names) != 0 || v->shape[2] != 1 ||
+                LESSER(v->shape[0], v->shape[1]) != 1 || GREATER(v->shape[0], v->shape[1]) != length)
                 continue;
             const void *samples = matfile->load(&local, matfile, v, err);
             for (int64_t i = 0; samples && i < length; i++)
@@ -38,15 +38,19 @@ static bool list_variables(struct scope *scope, struct matfile *matfile, int64_t
     const struct file *file = matfile->file;
     char version[4];
     int descriptor = file_open(scope, file, size, err);
-    if (descriptor < 0 || !blocks_read_stored(file, descriptor, version, sizeof version, VERSION_OFFSET, 1, err))
+    if (descriptor < 0 ||
+        !blocks_read_stored(file, descriptor, version, sizeof version, VERSION_OFFSET, 1, err))
         return false;
-    bool hdf5 = memcmp(version, "\0\2IM", sizeof version) == 0 || memcmp(version, "\2\0MI", sizeof version) == 0;
+    bool hdf5 =
+        memcmp(version, "\0\2IM", sizeof version) == 0 || memcmp(version, "\2\0MI", sizeof version) == 0;
     if (!(hdf5 ? mat73_open(scope, matfile, err) : mat5_open(scope, matfile, descriptor, *size, err)))
         return false;
     if (matfile->seen > MAT_MAX_VARIABLES)
-        return FAIL(err, ERROR_TOO_LARGE, file->field, "%s has more than %d variables. Save the raster in a file of its own.",
-                    file->address, MAT_MAX_VARIABLES);
-    return read_side(matfile, "nRow", &matfile->rows, err) && read_side(matfile, "nCol", &matfile->columns, err);
+        return FAIL(err, ERROR_TOO_LARGE, file->field,
+                    "%s has more than %d variables. Save the raster in a file of its own.", file->address,
+                    MAT_MAX_VARIABLES);
+    return read_side(matfile, "nRow", &matfile->rows, err) &&
+           read_side(matfile, "nCol", &matfile->columns, err);
 }
 
 /* For a matrix that lists the nRow x nCol pixels, the dimension that counts them; otherwise -1. */
@@ -117,7 +121,8 @@ static bool read_band_vectors(const struct matfile *matfile, struct band_info *i
     double *good = wavelengths + bands;
     for (int band = 0; band < bands; band++)
         good[band] = 1;
-    if (!read_vector(matfile, (const char *[]){"wavelength", "wavelengths", "wl", NULL}, bands, wavelengths, err) ||
+    if (!read_vector(matfile, (const char *[]){"wavelength", "wavelengths", "wl", NULL}, bands, wavelengths,
+                     err) ||
         !read_vector(matfile, (const char *[]){"bbl", NULL}, bands, good, err))
         return false;
     for (int band = 0; band < bands; band++)
@@ -135,7 +140,8 @@ static bool open_locked(struct scope *scope, struct raster *raster, const struct
     if (!matfile)
         return false;
     matfile->file = file;
-    const struct variable *variable = list_variables(&local, matfile, &size, err) ? choose(matfile, image, err) : NULL;
+    const struct variable *variable =
+        list_variables(&local, matfile, &size, err) ? choose(matfile, image, err) : NULL;
     if (!variable)
         return false;
     struct band_tables tables;

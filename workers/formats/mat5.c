@@ -73,7 +73,8 @@ static const void *load(struct scope *scope, const struct matfile *matfile, cons
     return (samples ? scope_defer(scope, free, samples, err) : damaged(matfile->file, err)) ? samples : NULL;
 }
 
-bool mat5_open(struct scope *scope, struct matfile *matfile, int descriptor, int64_t size, struct error *err) {
+bool mat5_open(struct scope *scope, struct matfile *matfile, int descriptor, int64_t size,
+               struct error *err) {
     const struct file *file = matfile->file;
     (void)Mat_LogInitFunc("swathd", note_complaint);
     *matio_complaint = '\0';
@@ -83,8 +84,10 @@ bool mat5_open(struct scope *scope, struct matfile *matfile, int descriptor, int
         return damaged(file, err);
     if (!scope_defer(scope, close_file, matfile->handle, err))
         return false;
-    for (matvar_t *found; matfile->seen <= MAT_MAX_VARIABLES && (found = Mat_VarReadNextInfo(matfile->handle));) {
-        matfile->count += ++matfile->seen <= MAT_MAX_VARIABLES && describe(found, &matfile->variables[matfile->count]);
+    for (matvar_t *found;
+         matfile->seen <= MAT_MAX_VARIABLES && (found = Mat_VarReadNextInfo(matfile->handle));) {
+        matfile->count +=
+            ++matfile->seen <= MAT_MAX_VARIABLES && describe(found, &matfile->variables[matfile->count]);
         Mat_VarFree(found);
     }
     matfile->load = load;

@@ -38,7 +38,8 @@ static bool holds_numbers(hid_t dataset) {
     int decoding = 1;
     if (H5Sget_simple_extent_npoints(space) == 1)
         (void)H5Aread(attribute, H5T_NATIVE_INT, &decoding);
-    return decoding == 1 && H5Aexists(dataset, "MATLAB_empty") == 0 && H5Aexists(dataset, "MATLAB_object_decode") == 0;
+    return decoding == 1 && H5Aexists(dataset, "MATLAB_empty") == 0 &&
+           H5Aexists(dataset, "MATLAB_object_decode") == 0;
 }
 
 /* HDF5 lets a data set keep its samples in other files. */
@@ -67,7 +68,8 @@ static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void 
     struct matfile *matfile = context;
     if (++matfile->seen > MAT_MAX_VARIABLES)
         return 1;
-    matfile->count += link->type == H5L_TYPE_HARD && describe(group, name, &matfile->variables[matfile->count]);
+    matfile->count +=
+        link->type == H5L_TYPE_HARD && describe(group, name, &matfile->variables[matfile->count]);
     return 0;
 }
 
@@ -80,7 +82,8 @@ static const void *load(struct scope *scope, const struct matfile *matfile, cons
     HDF5_SCOPED hid_t dataset = H5Dopen2(*(hid_t *)matfile->handle, variable->name, H5P_DEFAULT);
     void *samples = scope_alloc(scope, (size_t)(variable->shape[0] * variable->shape[1] * variable->shape[2]),
                                 (size_t)sample_size(variable->type), err);
-    if (!samples || H5Dread(dataset, native_type(variable->type), H5S_ALL, H5S_ALL, H5P_DEFAULT, samples) >= 0)
+    if (!samples ||
+        H5Dread(dataset, native_type(variable->type), H5S_ALL, H5S_ALL, H5P_DEFAULT, samples) >= 0)
         return samples;
     (void)damaged(matfile->file, err);
     return NULL;
@@ -97,5 +100,6 @@ bool mat73_open(struct scope *scope, struct matfile *matfile, struct error *err)
     *handle = H5Fopen(matfile->file->path, H5F_ACC_RDONLY, access);
     matfile->load = load;
     return scope_defer(scope, release, handle, err) &&
-           (H5Literate(*handle, H5_INDEX_NAME, H5_ITER_INC, NULL, visit, matfile) >= 0 || damaged(matfile->file, err));
+           (H5Literate(*handle, H5_INDEX_NAME, H5_ITER_INC, NULL, visit, matfile) >= 0 ||
+            damaged(matfile->file, err));
 }
