@@ -36,6 +36,26 @@ json_t *json_figure(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+static void release_json(void *json) {
+    json_decref(json);
+}
+
+json_t *json_keep(struct scope *scope, json_t *json, struct error *err) {
+    if (!json)
+        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server is out of host memory.");
+    return scope_defer(scope, release_json, json, err) ? json : NULL;
+}
+
+void json_put(json_t *object, const char *key, json_t *value) {
+    (void)json_object_set_new(object, key, value);
+}
+
+void json_push(json_t *object, const char *key, json_t *value) {
+    if (!json_is_array(json_object_get(object, key)))
+        json_put(object, key, json_array());
+    (void)json_array_append_new(json_object_get(object, key), value);
+}
+
 json_t *json_from_error(const struct error *err) {
     return json_pack("{ss so so}", "kind", error_kind_name(err->kind), "field", json_text(err->field),
                      "detail", json_text(err->detail));

@@ -14,6 +14,13 @@ json_t *json_text(const char *text);
 /* A number, or null for NaN and the infinities. */
 json_t *json_figure(double value);
 
+/* The value, now owned by the scope. NULL, as from a constructor that failed, is an error. */
+json_t *json_keep(struct scope *scope, json_t *json, struct error *err);
+
+/* Both take over the value. json_push appends it to the array under the key, which it makes if need be. */
+void json_put(json_t *object, const char *key, json_t *value);
+void json_push(json_t *object, const char *key, json_t *value);
+
 /* {"kind", "field", "detail"}, and back. Anything else reads as an internal error. */
 json_t *json_from_error(const struct error *err);
 void json_to_error(const json_t *json, struct error *err);

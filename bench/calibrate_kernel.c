@@ -2,10 +2,7 @@
  * device. Both count the bytes read and the bytes written. Prints JSON.
  *
  *     calibrate_kernel cpu|cuda */
-#include "base/scope.h"
-#include "kernels/device.h"
-
-#include <stdio.h>
+#include "bench/driver.h"
 
 enum { SIDE = 10000, PIXELS = SIDE * SIDE, ROUNDS = 3, COPY_PARTS = 400 };
 
@@ -69,7 +66,8 @@ static void print(const char *before, const char *name, double seconds, int byte
            (double)PIXELS * bytes_per_pixel / seconds);
 }
 
-static bool run_all(struct stream *stream, struct error *err) {
+static bool run_all(struct stream *stream, int count, char **arguments, struct error *err) {
+    (void)count, (void)arguments;
     SCOPED struct scope scope = {0};
     struct bench bench = {
         stream,
@@ -98,13 +96,5 @@ static bool run_all(struct stream *stream, struct error *err) {
 }
 
 int main(int count, char **arguments) {
-    struct error err = {0};
-    const struct backend *backend = device_backend(count == 2 ? arguments[1] : "", &err);
-    struct stream *stream = backend ? backend->open(&err) : NULL;
-    bool done = stream && run_all(stream, &err);
-    if (stream)
-        backend->close(stream);
-    if (!done)
-        (void)fprintf(stderr, "calibrate_kernel: %s\n", err.detail);
-    return !done;
+    return driver_main(count, arguments, run_all);
 }

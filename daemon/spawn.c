@@ -1,5 +1,7 @@
 #include "daemon/spawn.h"
 
+#include "base/message.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -43,11 +45,12 @@ static const char **make_environment(struct scope *scope, const char *gpus, stru
     int inherited = 0, count = 0;
     while (environ[inherited])
         inherited++;
-    const char **environment = SCOPE_NEW(scope, const char *, inherited + 4, err);
+    const char **environment = SCOPE_NEW(scope, const char *, inherited + 5, err);
     const char *visible = scope_printf(scope, err, "CUDA_VISIBLE_DEVICES=%s", gpus ? gpus : "");
     if (!environment || !visible)
         return NULL;
     environment[count++] = "OPENBLAS_NUM_THREADS=1";
+    environment[count++] = "GOMP_SPINCOUNT=" MESSAGE_SPIN_COUNT;
     if (gpus) {
         environment[count++] = visible;
         environment[count++] = "CUDA_DEVICE_ORDER=PCI_BUS_ID"; /* nvidia-smi's numbering */

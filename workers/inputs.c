@@ -18,16 +18,6 @@ static const struct {
     [INPUT_NAME] = {sizeof(const char *), "a name or a whole number"},
 };
 
-static void release_json(void *json) {
-    json_decref(json);
-}
-
-static json_t *keep(struct scope *scope, json_t *json, struct error *err) {
-    if (!json)
-        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server is out of host memory.");
-    return scope_defer(scope, release_json, json, err) ? json : NULL;
-}
-
 json_t *input_parse(const struct input *input, const char *text, struct error *err) {
     json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
     return json ? json
@@ -89,10 +79,10 @@ static json_t *decode_one(struct scope *scope, const struct input *input, json_t
         return value;
     const struct file *file = member;
     bool adds_variable = file->variable && !strchr(file->address, '#');
-    return keep(scope,
-                adds_variable ? json_sprintf("%s#%s", file->address, file->variable)
-                              : json_string(file->address),
-                err);
+    return json_keep(scope,
+                     adds_variable ? json_sprintf("%s#%s", file->address, file->variable)
+                                   : json_string(file->address),
+                     err);
 }
 
 /* A default may be a bare value, which stands for a list of one. */
@@ -104,7 +94,7 @@ static json_t *decode_list(struct scope *scope, const struct input *input, json_
                          input->name);
     size_t size = types[input->type].size;
     char *items = scope_alloc(scope, count, size, err);
-    json_t *shown = items ? keep(scope, json_array(), err) : NULL;
+    json_t *shown = items ? json_keep(scope, json_array(), err) : NULL;
     if (!shown)
         return NULL;
     for (size_t i = 0; i < count; i++) {
@@ -154,11 +144,17 @@ static bool all_are_declared(const struct process *process, json_t *values, stru
     return true;
 }
 
-bool inputs_decode(struct scope *scope, const struct process *process, json_t *given, struct inputs *inputs,
-                   struct error *err) {
+static void give_scratch(const struct input *input, void *member, const char *scratch) {
+    struct list files = input->list ? *(struct list *)member : (struct list){member, 1};
+    for (int i = 0; input->type == INPUT_FILE && i < files.count; i++)
+        ((struct file *)files.items)[i].scratch = scratch;
+}
+
+bool inputs_decode(struct scope *scope, const struct process *process, json_t *given, const char *scratch,
+                   struct inputs *inputs, struct error *err) {
     char *arguments = scope_alloc(scope, 1, process->arguments_size, err);
-    json_t *values = keep(scope, json_object(), err);
-    json_t *resolved = keep(scope, json_object(), err);
+    json_t *values = json_keep(scope, json_object(), err);
+    json_t *resolved = json_keep(scope, json_object(), err);
     if (!arguments || !values || !resolved || !merge(process, given, values, err) ||
         !all_are_declared(process, values, err))
         return false;
@@ -176,6 +172,7 @@ bool inputs_decode(struct scope *scope, const struct process *process, json_t *g
                                     : decode_one(scope, input, value, member, err);
         if (!shown)
             return false;
+        give_scratch(input, member, scratch);
         (void)json_object_set(resolved, input->name, shown);
     }
     *inputs = (struct inputs){arguments, resolved};

@@ -9,8 +9,8 @@ struct inputs {
 
 /* A given value wins over a preset's, and that over the default. The result lasts until the scope closes,
  * and points into `given`. */
-bool inputs_decode(struct scope *scope, const struct process *process, json_t *given, struct inputs *inputs,
-                   struct error *err);
+bool inputs_decode(struct scope *scope, const struct process *process, json_t *given, const char *scratch,
+                   struct inputs *inputs, struct error *err);
 
 /* Parses a declaration's `fallback` or `presets`. */
 json_t *input_parse(const struct input *input, const char *text, struct error *err);

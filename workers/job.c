@@ -17,12 +17,13 @@
 static const double PROGRESS_INTERVAL = 0.1; /* seconds between messages */
 
 struct job {
-    struct task task; /* first, so that a task leads back to its job */
+    struct task task;
     const struct runner *runner;
     json_t *id, *report;
     struct scope *scope; /* outlives the task's, which must close before the outputs are synced */
     struct inputs inputs;
     pthread_t thread;
+    double start;
     _Atomic double next_progress;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -92,12 +93,17 @@ void job_time(struct job *job, enum phase phase, double seconds) {
     pthread_mutex_unlock(&job->lock);
 }
 
+void job_time_rest(struct job *job, enum phase phase) {
+    double counted = job->seconds[PHASE_READ] + job->seconds[PHASE_COMPUTE] + job->seconds[PHASE_WRITE];
+    job_time(job, phase, fmax(0, clock_seconds() - job->start - counted));
+}
+
 static bool may_go_on(const struct job *job, struct error *err) {
     return !*job->runner->cancelled || FAIL(err, ERROR_CANCELLED, NULL, "The job was cancelled.");
 }
 
-static bool progress(struct task *task, double fraction, const char *stage, struct error *err) {
-    struct job *job = (struct job *)task;
+static bool progress(void *watcher, double fraction, const char *stage, struct error *err) {
+    struct job *job = watcher;
     if (pthread_equal(pthread_self(), job->thread) && omp_get_level() == 0)
         cores_adjust();
     double now = clock_seconds();
@@ -121,13 +127,13 @@ static bool prepare(struct job *job, struct error *err) {
     if (!*process)
         return FAIL(err, ERROR_NOT_FOUND, NULL, "This server has no process \"%s\".", id);
     job->outputs.process = *process;
-    return may_go_on(job, err) && inputs_decode(job->scope, *process, given, &job->inputs, err) &&
-           outputs_open(job->scope, &job->outputs, err);
+    return may_go_on(job, err) && outputs_open(job->scope, &job->outputs, err) &&
+           inputs_decode(job->scope, *process, given, job_scratch(job), &job->inputs, err);
 }
 
 static bool compute(struct job *job, struct error *err) {
     SCOPED struct scope scope = {0};
-    job->task = (struct task){job->runner->stream, &scope, progress};
+    job->task = (struct task){job->runner->stream, &scope, progress, job, 0, 1};
     *err = (struct error){0};
     cores_join();
     bool succeeded = job->outputs.process->run(job, job->inputs.arguments, err);
@@ -141,7 +147,7 @@ static bool compute(struct job *job, struct error *err) {
     return device_wait(job->runner->stream, err) && succeeded && may_go_on(job, err);
 }
 
-static json_t *finish(struct job *job, double start, struct error *err) {
+static json_t *finish(struct job *job, struct error *err) {
     double sync_start = clock_seconds();
     json_t *files = outputs_deliver(&job->outputs, err);
     if (!files)
@@ -151,7 +157,7 @@ static json_t *finish(struct job *job, double start, struct error *err) {
         "{sO ss ss sO s{so so so sf sf}}", "inputs", job->inputs.resolved, "version", SWATHD_VERSION,
         "device", job->runner->stream->backend->name, "warnings", job->warnings, "timings", "read",
         json_figure(job->seconds[PHASE_READ]), "compute", json_figure(job->seconds[PHASE_COMPUTE]), "write",
-        json_figure(job->seconds[PHASE_WRITE]), "sync", end - sync_start, "total", end - start);
+        json_figure(job->seconds[PHASE_WRITE]), "sync", end - sync_start, "total", end - job->start);
     bool complete = json_object_update_new(job->report, envelope) == 0;
     json_t *done = json_pack("{ss sO sO so}", "type", "done", "job", job->id, "report",
                              complete ? job->report : NULL, "outputs", files);
@@ -165,7 +171,6 @@ static json_t *finish(struct job *job, double start, struct error *err) {
 }
 
 json_t *runner_run(const struct runner *runner, struct error *err) {
-    double start = clock_seconds();
     SCOPED struct scope scope = {0};
     JSON_SCOPED json_t *report = json_object();
     JSON_SCOPED json_t *warnings = json_array();
@@ -174,11 +179,12 @@ json_t *runner_run(const struct runner *runner, struct error *err) {
                       .report = report,
                       .scope = &scope,
                       .thread = pthread_self(),
+                      .start = clock_seconds(),
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .warnings = warnings};
     if (!prepare(&job, err))
         return NULL;
-    json_t *done = compute(&job, err) ? finish(&job, start, err) : NULL;
+    json_t *done = compute(&job, err) ? finish(&job, err) : NULL;
     struct error leftover;
     if (!done && !outputs_discard(&job.outputs, &leftover))
         job_log(&job, "%s", leftover.detail);

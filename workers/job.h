@@ -34,3 +34,6 @@ void job_log(struct job *job, const char *format, ...) __attribute__((format(pri
 
 /* Adds to one of the report's timings. */
 void job_time(struct job *job, enum phase phase, double seconds);
+
+/* Gives one timing all the time so far that none has. */
+void job_time_rest(struct job *job, enum phase phase);

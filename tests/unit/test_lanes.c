@@ -21,8 +21,8 @@ static bool count(void *context, int lane, int64_t item, struct error *err) {
     return item < tally->fails_from || FAIL(err, ERROR_FILE, NULL, "item %d", (int)item);
 }
 
-static bool cancel_halfway(struct task *task, double fraction, const char *stage, struct error *err) {
-    (void)task, (void)stage;
+static bool cancel_halfway(void *watcher, double fraction, const char *stage, struct error *err) {
+    (void)watcher, (void)stage;
     return fraction < 0.75 || FAIL(err, ERROR_CANCELLED, NULL, "cancelled");
 }
 
@@ -52,7 +52,7 @@ static void test_cancelling(void **state) {
     (void)state;
     struct tally tally = {.fails_from = ITEMS};
     struct error err;
-    assert_false(run((struct task){.progress = cancel_halfway}, &tally, &err));
+    assert_false(run((struct task){.progress = cancel_halfway, .end = 1}, &tally, &err));
     assert_int_equal(err.kind, ERROR_CANCELLED);
     for (int item = 0; item < ITEMS; item++)
         assert_int_equal(tally.runs[item], item < ITEMS / 2);

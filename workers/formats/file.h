@@ -6,5 +6,5 @@ struct file {
     const char *address;  /* as the user knows it, such as /files/scene.hdr; messages show only this */
     const char *path;     /* on the server, or inside an archive; NULL for an input that was not given */
     const char *variable; /* what followed '#', or NULL */
-    const char *scratch;  /* job_scratch(job), where the file may be an archive: it is unpacked there */
+    const char *scratch;  /* the job's folder for temporary files, where an archive is unpacked */
 };

@@ -88,10 +88,6 @@ bool model_write(const char *path, const struct model *model, struct error *err)
     return ok || FAIL(err, ERROR_STORAGE, NULL, "The model could not be written: %s.", strerror(errno));
 }
 
-static void release_json(void *json) {
-    json_decref(json);
-}
-
 static bool not_a_model(const struct file *file, const char *reason, struct error *err) {
     return FAIL(err, ERROR_FILE, file->field,
                 "%s is not a usable model: %s. Give the model output of a training job.", file->address,
@@ -101,10 +97,8 @@ static bool not_a_model(const struct file *file, const char *reason, struct erro
 static json_t *parse_object(struct scope *scope, const struct file *file, const char *text, size_t length,
                             struct error *err) {
     json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
-    return scope_defer(scope, release_json, json, err) &&
-                   (json_is_object(json) || not_a_model(file, "its header is damaged", err))
-               ? json
-               : NULL;
+    bool kept = !json || json_keep(scope, json, err);
+    return kept && (json_is_object(json) || not_a_model(file, "its header is damaged", err)) ? json : NULL;
 }
 
 static bool read_metadata(struct scope *scope, json_t *metadata, const char *kind, int newest_version,

@@ -165,9 +165,7 @@ static bool is_landsat(const struct calibrate_arguments *arguments) {
 }
 
 static bool run(struct job *job, const void *arguments, struct error *err) {
-    struct calibrate_arguments given = *(const struct calibrate_arguments *)arguments;
-    given.scene.scratch = given.dark.scratch = given.white.scratch = job_scratch(job);
-    struct plan plan = {.job = job, .arguments = &given};
+    struct plan plan = {.job = job, .arguments = arguments};
     bool wants_raster = false;
     for (int output = 0; output < LANDSAT_KIND_COUNT; output++)
         wants_raster |= job_wants_output(job, calibrate_outputs[output].name);

@@ -152,17 +152,6 @@ static bool survey_strips(struct job *job, const struct survey *survey, struct e
     return true;
 }
 
-static void put(json_t *report, const char *key, json_t *value) {
-    (void)json_object_set_new(report, key, value);
-}
-
-/* Appends to the list under the key, which it makes if need be. */
-static void append(json_t *report, const char *key, json_t *value) {
-    if (!json_is_array(json_object_get(report, key)))
-        put(report, key, json_array());
-    (void)json_array_append_new(json_object_get(report, key), value);
-}
-
 static void report_figures(json_t *report, const struct survey *survey, int band) {
     double least = INFINITY, most = -INFINITY, sum = 0, count = 0;
     for (const struct totals *share = survey->shares; share < survey->shares + SHARES; share++) {
@@ -172,15 +161,15 @@ static void report_figures(json_t *report, const struct survey *survey, int band
         count += share->count[band];
     }
     struct band_coding coding = survey->raster->coding[band];
-    append(report, "min", json_figure((coding.scale < 0 ? most : least) * coding.scale + coding.offset));
-    append(report, "max", json_figure((coding.scale < 0 ? least : most) * coding.scale + coding.offset));
-    append(report, "mean", json_figure(count > 0 ? sum / count * coding.scale + coding.offset : NAN));
-    append(report, "valid_pixels", json_integer((json_int_t)count));
-    append(report, "nodata", json_figure(coding.nodata));
-    append(report, "scale", json_figure(coding.scale));
-    append(report, "offset", json_figure(coding.offset));
+    json_push(report, "min", json_figure((coding.scale < 0 ? most : least) * coding.scale + coding.offset));
+    json_push(report, "max", json_figure((coding.scale < 0 ? least : most) * coding.scale + coding.offset));
+    json_push(report, "mean", json_figure(count > 0 ? sum / count * coding.scale + coding.offset : NAN));
+    json_push(report, "valid_pixels", json_integer((json_int_t)count));
+    json_push(report, "nodata", json_figure(coding.nodata));
+    json_push(report, "scale", json_figure(coding.scale));
+    json_push(report, "offset", json_figure(coding.offset));
     if (count == 0)
-        append(report, "empty_bands", json_integer(band + 1));
+        json_push(report, "empty_bands", json_integer(band + 1));
 }
 
 static void report_bands(json_t *report, const struct survey *survey) {
@@ -190,46 +179,45 @@ static void report_bands(json_t *report, const struct survey *survey) {
         named |= raster->info[band].name != NULL;
         measured |= !isnan(raster->info[band].wavelength);
     }
-    put(report, "band_names", json_null());
-    put(report, "wavelengths", json_null());
-    put(report, "bad_bands", json_array());
-    put(report, "empty_bands", json_array());
+    json_put(report, "band_names", json_null());
+    json_put(report, "wavelengths", json_null());
+    json_put(report, "bad_bands", json_array());
+    json_put(report, "empty_bands", json_array());
     for (int band = 0; band < raster->bands; band++) {
         if (named)
-            append(report, "band_names", json_text(raster->info[band].name));
+            json_push(report, "band_names", json_text(raster->info[band].name));
         if (measured)
-            append(report, "wavelengths", json_figure(raster->info[band].wavelength));
+            json_push(report, "wavelengths", json_figure(raster->info[band].wavelength));
         if (raster->info[band].bad)
-            append(report, "bad_bands", json_integer(band + 1));
+            json_push(report, "bad_bands", json_integer(band + 1));
         report_figures(report, survey, band);
     }
     for (int channel = 0; channel < survey->channels; channel++)
-        append(report, "preview_bands", json_integer(survey->shown[channel] + 1));
+        json_push(report, "preview_bands", json_integer(survey->shown[channel] + 1));
 }
 
 static void report_raster(json_t *report, const struct raster *raster) {
     const struct georeference *place = &raster->georeference;
     char crs[200];
     georeference_name(place, crs, sizeof crs);
-    put(report, "format", json_text(raster->format));
-    put(report, "width", json_integer(raster->width));
-    put(report, "height", json_integer(raster->height));
-    put(report, "bands", json_integer(raster->bands));
-    put(report, "type", json_text(sample_type_name(raster->stored_type)));
-    put(report, "crs", json_text(*crs ? crs : NULL));
-    put(report, "crs_wkt", json_text(place->crs));
-    put(report, "transform", json_null());
+    json_put(report, "format", json_text(raster->format));
+    json_put(report, "width", json_integer(raster->width));
+    json_put(report, "height", json_integer(raster->height));
+    json_put(report, "bands", json_integer(raster->bands));
+    json_put(report, "type", json_text(sample_type_name(raster->stored_type)));
+    json_put(report, "crs", json_text(*crs ? crs : NULL));
+    json_put(report, "crs_wkt", json_text(place->crs));
+    json_put(report, "transform", json_null());
     for (int i = 0; place->has_transform && i < 6; i++)
-        append(report, "transform", json_figure(place->transform[i]));
-    put(report, "quantity", json_text(raster->quantity));
-    put(report, "reduced_by", json_text(raster->reduced_by));
+        json_push(report, "transform", json_figure(place->transform[i]));
+    json_put(report, "quantity", json_text(raster->quantity));
+    json_put(report, "reduced_by", json_text(raster->reduced_by));
 }
 
 static bool run(struct job *job, const void *given, struct error *err) {
-    struct file image = ((const struct arguments *)given)->image;
-    image.scratch = job_scratch(job);
+    const struct file *image = &((const struct arguments *)given)->image;
     double start = clock_seconds();
-    struct survey survey = {.raster = raster_open(job_task(job)->scope, &image, err)};
+    struct survey survey = {.raster = raster_open(job_task(job)->scope, image, err)};
     job_time(job, PHASE_READ, clock_seconds() - start);
     if (!survey.raster || !survey_start(job, &survey, err) || !survey_strips(job, &survey, err))
         return false;
