@@ -1,19 +1,30 @@
 cpu_sources = files(
   'cpu/backend.c',
   'cpu/calibrate.c',
+  'cpu/cnn_predict.c',
+  'cpu/cnn_tile.c',
+  'cpu/cnn_train.c',
+  'cpu/decide.c',
   'cpu/host.c',
   'cpu/probe.c',
+  'cpu/spectra.c',
 )
 cuda_sources = [
   'cuda/backend.cu',
   'cuda/calibrate.cu',
+  'cuda/cnn_packed.cu',
+  'cuda/cnn_predict.cu',
+  'cuda/cnn_train.cu',
+  'cuda/decide.cu',
   'cuda/memory.cu',
   'cuda/probe.cu',
+  'cuda/spectra.cu',
 ]
 
+openblas = dependency('openblas', include_type: 'system')
 kernels = declare_dependency(
-  dependencies: [base, openmp, dependency('dl')],
-  link_with: static_library('kernels', 'device.c', cpu_sources, dependencies: [base, openmp]))
+  dependencies: [base, openblas, openmp, dependency('dl')],
+  link_with: static_library('kernels', 'device.c', cpu_sources, dependencies: [base, openblas, openmp]))
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 has_cuda = false

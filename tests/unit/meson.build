@@ -7,6 +7,7 @@ unit = declare_dependency(
 foreach name : [
   'base',
   'calibrate',
+  'cnn',
   'device',
   'folder',
   'geotiff',
@@ -15,6 +16,7 @@ foreach name : [
   'model',
   'probe',
   'sandbox',
+  'spectra',
   'trial',
 ]
   executable('test_' + name, 'test_' + name + '.c', dependencies: unit)
