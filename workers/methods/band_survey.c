@@ -1,0 +1,174 @@
+#include "workers/methods/band_survey.h"
+
+#include "workers/methods/random.h"
+
+#include <cblas.h>
+#include <lapack.h>
+
+enum { POOL = 4096 };
+
+/* Pixels with any data whose hash is at most `limit`, which halves whenever they fill the pool. */
+struct pool {
+    int bands, count, filled; /* the first `filled` have their spectra */
+    const bool *flagged;
+    uint64_t limit, pixels_seen;
+    struct entry {
+        uint64_t hash;
+        int64_t start; /* of the pixel's samples in its strip */
+    } * entries;
+    float *spectra; /* [POOL][bands], NaN for no-data */
+};
+
+static float value_at(const struct cube *cube, const struct strip *strip, int64_t start, int64_t band_stride,
+                      int band) {
+    const struct band_coding *coding = &cube->coding[band];
+    double sample = sample_at(strip->data, strip->type, start + band * band_stride);
+    float value = (float)(sample * coding->scale + coding->offset);
+    return sample != coding->nodata && isfinite(value) ? value : NAN;
+}
+
+static void thin_pool(struct pool *pool) {
+    int kept = 0, filled = 0;
+    size_t bands = pool->bands;
+    pool->limit /= 2;
+    for (int i = 0; i < pool->count; i++) {
+        if (pool->entries[i].hash > pool->limit)
+            continue;
+        if (i < pool->filled)
+            memmove(pool->spectra + filled++ * bands, pool->spectra + i * bands, sizeof(float) * bands);
+        pool->entries[kept++] = pool->entries[i];
+    }
+    pool->count = kept;
+    pool->filled = filled;
+}
+
+static void sample_strip(struct pool *pool, const struct cube *cube, const struct strip *strip) {
+    struct strides strides = strip_strides(strip);
+    for (int64_t pixel = 0; pixel < strip->rows * strip->width; pixel++) {
+        uint64_t hash = random_hash(++pool->pixels_seen);
+        if (hash > pool->limit)
+            continue;
+        int64_t start = pixel / strip->width * strides.y + pixel % strip->width * strides.x;
+        int band = 0;
+        while (band < pool->bands &&
+               (pool->flagged[band] || isnan(value_at(cube, strip, start, strides.band, band))))
+            band++;
+        if (band < pool->bands)
+            pool->entries[pool->count++] = (struct entry){hash, start};
+        while (pool->count == POOL)
+            thin_pool(pool);
+    }
+#pragma omp parallel for if (pool->count - pool->filled > 256)
+    for (int i = pool->filled; i < pool->count; i++)
+        for (int band = 0; band < pool->bands; band++)
+            pool->spectra[(size_t)i * pool->bands + band] =
+                value_at(cube, strip, pool->entries[i].start, strides.band, band);
+    pool->filled = pool->count;
+}
+
+static bool sample_cube(struct task *task, const struct cubes *cubes, int index, struct pool *pool,
+                        struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct cube cube;
+    struct staging buffer;
+    if (!cubes->open(cubes->context, index, &scope, &cube, err))
+        return false;
+    int strip_rows = cube_strip_rows(&cube, 0);
+    /* Pinned memory is kept between jobs, so it costs no page faults. */
+    if (!device_staging(task->stream, &scope, strip_rows * cube_row_bytes(&cube), &buffer, err))
+        return false;
+    if (!pool->spectra) {
+        pool->bands = cube.bands;
+        pool->spectra = SCOPE_NEW(task->scope, float, (size_t)POOL *cube.bands, err);
+    }
+    for (int row = 0; pool->spectra && row < cube.height; row += strip_rows) {
+        struct strip strip = cube_strip(&cube, LESSER(strip_rows, cube.height - row), buffer.host);
+        if (!task_progress(task, (index + (double)row / cube.height) / cubes->count, "surveying the bands",
+                           err) ||
+            !cube.read(cube.context, row, (int)strip.rows, strip.data, err))
+            return false;
+        sample_strip(pool, &cube, &strip);
+    }
+    return pool->spectra;
+}
+
+/* Chooses the bands, and leaves them standardised in `columns`, [bands used][pool->count]. */
+static bool measure_bands(struct scope *scope, const struct pool *pool, float *columns,
+                          struct band_survey *survey, struct error *err) {
+    int32_t *sources = SCOPE_NEW(scope, int32_t, pool->bands, err);
+    float *means = SCOPE_NEW(scope, float, pool->bands, err),
+          *deviations = SCOPE_NEW(scope, float, pool->bands, err);
+    if (!sources || !means || !deviations)
+        return false;
+    int used = 0;
+    for (int band = 0; band < pool->bands; band++) {
+        float *column = columns + (size_t)used * pool->count;
+        double sum = 0, squares = 0;
+        int valid = 0;
+        for (int i = 0; i < pool->count; i++) {
+            column[i] = pool->spectra[(size_t)i * pool->bands + band];
+            valid += !isnan(column[i]);
+            sum += isnan(column[i]) ? 0 : column[i];
+        }
+        if (pool->flagged[band] || 2 * valid <= pool->count)
+            continue;
+        double mean = sum / valid;
+        for (int i = 0; i < pool->count; i++)
+            squares += isnan(column[i]) ? 0 : (column[i] - mean) * (column[i] - mean);
+        double deviation = sqrt(squares / valid) > 1e-30 ? sqrt(squares / valid) : 1;
+        for (int i = 0; i < pool->count; i++)
+            column[i] = isnan(column[i]) ? 0 : (float)((column[i] - mean) / deviation);
+        sources[used] = band;
+        means[used] = (float)mean;
+        deviations[used++] = (float)deviation;
+    }
+    *survey = (struct band_survey){used, sources, means, deviations, NULL};
+    return used || FAIL(err, ERROR_INPUT, "image",
+                        "The image has no usable band: each is flagged bad or is mostly no-data.");
+}
+
+static bool find_guide(struct scope *owner, const float *columns, int count, struct band_survey *survey,
+                       struct error *err) {
+    SCOPED struct scope scope = {0};
+    int bands = survey->bands, lowest = GREATER(1, bands - GUIDE_COMPONENTS + 1), found = 0, info = 0;
+    int work_size = 64 * bands, integer_size = 10 * bands, support[2 * GUIDE_COMPONENTS];
+    float *covariance = SCOPE_NEW(&scope, float, (size_t)bands *bands, err), unused = 0;
+    float *values = SCOPE_NEW(&scope, float, bands + work_size, err);
+    int *integers = SCOPE_NEW(&scope, int, integer_size, err);
+    float *guide = SCOPE_NEW(owner, float, (size_t)GUIDE_COMPONENTS *bands, err);
+    if (!covariance || !values || !integers || !guide)
+        return false;
+    cblas_ssyrk(CblasColMajor, CblasLower, CblasTrans, bands, count, 1.F / (float)count, columns, count, 0,
+                covariance, bands);
+    LAPACK_ssyevr("V", "I", "L", &bands, covariance, &bands, &unused, &unused, &lowest, &bands, &unused,
+                  &found, values, guide, &bands, support, values + bands, &work_size, integers, &integer_size,
+                  &info);
+    if (info)
+        return FAIL(err, ERROR_INTERNAL, NULL, "The principal components of the image did not converge.");
+    /* A component that is only rounding error must not be blown up to unit variance. */
+    for (int k = 0; k < found; k++)
+        cblas_sscal(bands, values[k] > 1e-5F * values[found - 1] && values[k] > 0 ? 1 / sqrtf(values[k]) : 0,
+                    guide + (size_t)k * bands, 1);
+    survey->guide = guide;
+    return true;
+}
+
+bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged,
+                 struct band_survey *survey, struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct task local = *task;
+    local.scope = &scope;
+    struct pool pool = {
+        .flagged = flagged, .limit = UINT64_MAX, .entries = SCOPE_NEW(&scope, struct entry, POOL, err)};
+    if (!pool.entries)
+        return false;
+    for (int index = 0; index < cubes->count; index++)
+        if (!sample_cube(&local, cubes, index, &pool, err))
+            return false;
+    if (!pool.count)
+        return FAIL(err, ERROR_INPUT, "image",
+                    "The image has no data: every pixel is no-data, or every band is flagged bad.");
+    float *columns = SCOPE_NEW(&scope, float, (size_t)pool.count *pool.bands, err);
+    return columns && measure_bands(task->scope, &pool, columns, survey, err) &&
+           find_guide(task->scope, columns, pool.count, survey, err);
+}

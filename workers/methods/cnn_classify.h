@@ -1,0 +1,7 @@
+/* Applies a Cube CNN to every valid pixel of a scene, strip by strip. */
+#pragma once
+#include "workers/methods/cnn_model.h"
+#include "workers/methods/map.h"
+
+bool cnn_classify(struct task *task, const struct cnn_model *model, const struct cube *cube, map_taker *take,
+                  void *context, struct error *err);

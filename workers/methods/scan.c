@@ -1,0 +1,83 @@
+#include "workers/methods/scan.h"
+
+static int reach_of(const struct scan *scan) {
+    return scan->rings ? CONTEXT_MAX_RADIUS : 1;
+}
+
+static bool upload_scaling(struct task *task, struct scope *scope, struct scan *scan, struct error *err) {
+    const struct band_survey *survey = scan->survey;
+    struct band_scaling *scaling = SCOPE_NEW(scope, struct band_scaling, survey->bands, err);
+    if (!scaling)
+        return false;
+    for (int band = 0; band < survey->bands; band++) {
+        const struct band_coding *coding = &scan->cube.coding[survey->sources[band]];
+        scaling[band] = (struct band_scaling){
+            coding->nodata, (float)((survey->means[band] - coding->offset) / coding->scale),
+            (float)(coding->scale / survey->deviations[band]), survey->sources[band]};
+    }
+    scan->scaling = device_upload(task->stream, scope, scaling, survey->bands, sizeof *scaling, err);
+    return scan->scaling;
+}
+
+bool scan_open(struct task *task, struct scope *scope, struct scan *scan, struct error *err) {
+    const struct cube *cube = &scan->cube;
+    struct window *window = &scan->window;
+    int pitch = spectra_pitch(scan->survey->bands);
+    scan->strip_rows = cube_strip_rows(cube, scan->working_bytes + (int64_t)pitch * (scan->rings ? 6 : 2));
+    if (cube->resident)
+        scan->strip_rows = LESSER(8 * scan->strip_rows, cube->height);
+    int capacity = LESSER(scan->strip_rows + 2 * reach_of(scan) + 1 + scan->rows_behind, cube->height);
+    size_t pixels = (size_t)capacity * cube->width;
+    *window = (struct window){cube->width, cube->height, capacity, scan->survey->bands, .pitch = pitch};
+    window->spectra = DEVICE_NEW(task->stream, scope, half_bits, pixels * pitch, err);
+    window->valid = DEVICE_NEW(task->stream, scope, uint8_t, pixels, err);
+    window->sums = scan->rings ? DEVICE_NEW(task->stream, scope, uint32_t, pixels * pitch, err) : NULL;
+    if (!window->spectra || !window->valid || (scan->rings && !window->sums))
+        return false;
+    int buffers = cube->resident                                                                  ? 0
+                  : scan->strip_rows == cube->height || task->stream->backend->shares_host_memory ? 1
+                                                                                                  : 2;
+    for (int i = 0; i < buffers; i++)
+        if (!device_staging(task->stream, scope, scan->strip_rows * cube_row_bytes(cube), &scan->strips[i],
+                            err))
+            return false;
+    if (buffers == 1)
+        scan->strips[1] = scan->strips[0];
+    return upload_scaling(task, scope, scan, err);
+}
+
+/* `copied` marks the last use of the host's buffer. */
+static bool load_strip(struct task *task, const struct scan *scan, int row, const struct staging *buffer,
+                       struct marker **copied, struct error *err) {
+    const struct cube *cube = &scan->cube;
+    struct strip strip = cube_strip(cube, LESSER(scan->strip_rows, cube->height - row), buffer->device);
+    if (cube->resident) {
+        strip.data = (char *)cube->resident + row * cube_row_bytes(cube);
+    } else {
+        if (!device_wait_for(task->stream, *copied, err) ||
+            !cube->read(cube->context, row, (int)strip.rows, buffer->host, err))
+            return false;
+        device_copy(task->stream, buffer->device, buffer->host, strip_bytes(&strip));
+        *copied = row + 2 * scan->strip_rows < cube->height ? device_mark(task->stream) : NULL;
+    }
+    DEVICE_RUN(task->stream, spectra_standardise, scan->window, strip, row, scan->scaling);
+    if (scan->rings)
+        DEVICE_RUN(task->stream, spectra_accumulate, scan->window, row, (int)strip.rows);
+    return true;
+}
+
+bool scan_run(struct task *task, const struct scan *scan, scan_visitor *visit, void *context,
+              struct error *err) {
+    struct marker *copied[2] = {NULL, NULL};
+    int height = scan->cube.height, visited = 0;
+    for (int row = 0, turn = 0; row < height; row += scan->strip_rows, turn = !turn) {
+        int loaded = row + scan->strip_rows, ready = loaded >= height ? height : loaded - reach_of(scan);
+        if (!task_progress(task, (double)visited / height, scan->stage, err) ||
+            !load_strip(task, scan, row, &scan->strips[turn], &copied[turn], err))
+            return false;
+        if (ready > visited && !visit(context, visited, ready, err))
+            return false;
+        visited = GREATER(visited, ready);
+    }
+    return device_wait(task->stream, err);
+}

@@ -1,0 +1,14 @@
+/* A raster file as the cube that methods read, with its reading timed for the job's report. */
+#pragma once
+#include "workers/formats/raster.h"
+#include "workers/job.h"
+#include "workers/methods/cube.h"
+
+struct raster_cube {
+    struct job *job;
+    struct raster *raster;
+    struct cube cube;
+};
+
+struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const struct file *file,
+                                     struct error *err);
