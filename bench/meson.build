@@ -1,1 +1,2 @@
 executable('calibrate_kernel', 'calibrate_kernel.c', dependencies: kernels)
+executable('cube_cnn_resident', 'cube_cnn_resident.c', dependencies: [methods, formats])
