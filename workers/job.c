@@ -182,11 +182,9 @@ json_t *runner_run(const struct runner *runner, struct error *err) {
                       .start = clock_seconds(),
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .warnings = warnings};
-    if (!prepare(&job, err))
-        return NULL;
-    json_t *done = compute(&job, err) ? finish(&job, err) : NULL;
+    json_t *done = prepare(&job, err) && compute(&job, err) ? finish(&job, err) : NULL;
     struct error leftover;
-    if (!done && !outputs_discard(&job.outputs, &leftover))
+    if (!done && job.outputs.temporary && !outputs_discard(&job.outputs, &leftover))
         job_log(&job, "%s", leftover.detail);
     return done;
 }
