@@ -1,4 +1,5 @@
 cpu_sources = files(
+  'cpu/algebra.c',
   'cpu/backend.c',
   'cpu/calibrate.c',
   'cpu/cnn_predict.c',
@@ -6,19 +7,25 @@ cpu_sources = files(
   'cpu/cnn_train.c',
   'cpu/decide.c',
   'cpu/host.c',
+  'cpu/pixels.c',
   'cpu/probe.c',
   'cpu/spectra.c',
+  'cpu/tall.c',
 )
 cuda_sources = [
+  'cuda/algebra.cu',
   'cuda/backend.cu',
   'cuda/calibrate.cu',
   'cuda/cnn_packed.cu',
   'cuda/cnn_predict.cu',
   'cuda/cnn_train.cu',
   'cuda/decide.cu',
+  'cuda/library.cu',
   'cuda/memory.cu',
+  'cuda/pixels.cu',
   'cuda/probe.cu',
   'cuda/spectra.cu',
+  'cuda/tall.cu',
 ]
 
 openblas = dependency('openblas', include_type: 'system')
@@ -39,7 +46,8 @@ if has_cuda
   toolkit = import('fs').parent(import('fs').parent(nvcc_path))
   cuda_runtime = [
     cc.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib']),
-    declare_dependency(link_args: ['-lstdc++', '-ldl', '-lrt']),
+    # The path is for the libraries that load on first use.
+    declare_dependency(link_args: ['-lstdc++', '-ldl', '-lrt', '-Wl,-rpath,' + toolkit / 'lib64']),
   ]
   nvcc_flags = ['-std=c++17', '-O3', '-Xcompiler=-fPIC,-fvisibility=hidden,-Wall', '-I' + meson.project_source_root()]
   if get_option('werror')

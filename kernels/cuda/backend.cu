@@ -125,6 +125,7 @@ static struct stream *stream_open(struct error *err) {
     stream->capability = 10 * gpu.properties.major + gpu.properties.minor;
     stream->shared_limit = gpu.properties.sharedMemPerBlockOptin;
     pthread_mutex_init(&stream->marker_lock, NULL);
+    pthread_mutex_init(&stream->library_lock, NULL);
     return &stream->base;
 }
 
@@ -133,6 +134,7 @@ static void stream_close(struct stream *base) {
     if (!stream)
         return;
     (void)cudaStreamSynchronize(stream->handle);
+    cuda_algebra_close(base);
     while (struct marker *marker = stream->markers) {
         stream->markers = marker->next;
         (void)cudaEventDestroy(marker->event);
@@ -141,6 +143,7 @@ static void stream_close(struct stream *base) {
     (void)cudaStreamDestroy(stream->handle);
     (void)cudaGetLastError();
     pthread_mutex_destroy(&stream->marker_lock);
+    pthread_mutex_destroy(&stream->library_lock);
     free(stream);
 }
 

@@ -13,6 +13,9 @@ struct cuda_stream {
     size_t shared_limit;        /* bytes of shared memory that a block may opt in to */
     pthread_mutex_t marker_lock;
     struct marker *markers, *idle_markers;
+    pthread_mutex_t library_lock; /* over the handles, which are made on first use */
+    struct cublasContext *blas;
+    struct cusolverDnContext *solver;
 };
 
 static inline struct cuda_stream *cuda_of(struct stream *stream) {
@@ -22,6 +25,9 @@ static inline struct cuda_stream *cuda_of(struct stream *stream) {
 #define X(name) void cuda_##name(struct stream *stream, const struct name *args);
 DEVICE_OPERATIONS(X)
 #undef X
+
+/* Destroys the stream's cuBLAS and cuSOLVER handles. */
+void cuda_algebra_close(struct stream *stream);
 
 /* True for cudaSuccess. Anything else is kept for device_wait to report, unless there is an earlier failure.
  * Safe from any thread. */

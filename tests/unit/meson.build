@@ -5,14 +5,16 @@ unit = declare_dependency(
 
 # Each test_NAME.c is a cmocka program; tests/test_units.py runs them all.
 foreach name : [
+  'algebra',
   'base',
   'calibrate',
   'cnn',
   'device',
+  'eigenpairs',
   'folder',
   'geotiff',
-  'lanes',
   'labels',
+  'lanes',
   'model',
   'probe',
   'sandbox',

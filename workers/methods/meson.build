@@ -8,11 +8,15 @@ method_sources = files(
   'cnn_model.c',
   'cnn_samples.c',
   'cnn_train.c',
+  'eigenpairs.c',
   'folds.c',
   'lanes.c',
+  'moments.c',
+  'pixel_stream.c',
   'proximity.c',
   'scan.c',
   'split.c',
+  'team.c',
 )
 methods = declare_dependency(
   dependencies: kernels,

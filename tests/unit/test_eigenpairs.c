@@ -1,0 +1,88 @@
+/* The eigensolver on teams of several sizes, with matrices whose eigenvectors are cosines. */
+#include "tests/unit/ranks.h"
+#include "workers/methods/eigenpairs.h"
+
+/* Cosine k, from 1 to `rank`, has the eigenvalue decay^k, but every third is negated. The constant vector has
+ * the largest of all, which centring must remove. */
+struct spectrum {
+    int order, rank, count, most_passes;
+    double decay;
+};
+
+static double cosine(const struct spectrum *spectrum, int k, int i) {
+    return cos(M_PI * k * (i + 0.5) / spectrum->order) * sqrt(2. / spectrum->order);
+}
+
+struct matrix {
+    int order;
+    struct share own;
+    float *rows;
+};
+
+static bool multiply(void *context, struct task *task, struct tall vectors, struct tall product,
+                     struct error *err) {
+    (void)err;
+    const struct matrix *matrix = context;
+    DEVICE_RUN(task->stream, gemm, .m = matrix->own.count, .n = vectors.columns, .k = matrix->order,
+               .alpha = 1, .a = matrix->rows, .b = vectors.data, .c = product.data,
+               .b_stride = vectors.stride, .c_stride = product.stride);
+    return true;
+}
+
+static bool solve(struct task *task, const struct team *team, void *context, struct error *err) {
+    const struct spectrum *spectrum = context;
+    int order = spectrum->order;
+    struct sharing rows = {team, order, 8};
+    struct matrix matrix = {order, team_share(rows), SCOPE_NEW(task->scope, float, order *order, err)};
+    double *waves = SCOPE_NEW(task->scope, double, 2 * order, err);
+    for (int d = 0; d < 2 * order; d++)
+        for (int k = 1; k <= spectrum->rank; k++)
+            waves[d] += (k % 3 ? 1 : -1) * pow(spectrum->decay, k) * cos(M_PI * k * d / order) / order;
+    for (int at = 0; at < matrix.own.count * order; at++) {
+        int i = (int)matrix.own.first + at / order, j = at % order;
+        matrix.rows[at] = (float)(3. / order + waves[i + j + 1] + waves[i > j ? i - j : j - i]);
+    }
+    struct eigen_problem problem = {rows,
+                                    spectrum->count,
+                                    multiply,
+                                    .context = &matrix,
+                                    .centred = true,
+                                    .tolerance = 1e-5,
+                                    .most_passes = spectrum->most_passes};
+    struct eigenpairs pairs;
+    if (!eigenpairs_find(task, &problem, &pairs, err))
+        return false;
+    for (int found = 0, k = 1; found < spectrum->count; found++, k += k % 3 == 2 ? 2 : 1) {
+        double along = 0, expected = k <= spectrum->rank ? pow(spectrum->decay, k) : 0;
+        for (int i = 0; i < order; i++)
+            along += pairs.vectors[i * spectrum->count + found] * cosine(spectrum, k, i);
+        if (!(fabs(pairs.values[found] - expected) < 1e-6) || (expected && !(fabs(fabs(along) - 1) < 1e-5)))
+            return FAIL(err, ERROR_INTERNAL, NULL, "Pair %d is %g, not %g, and %g along its vector.", found,
+                        pairs.values[found], expected, along);
+    }
+    return true;
+}
+
+static void test_known_spectra(void **state) {
+    (void)state;
+    struct spectrum spectra[] = {
+        {500, 499, 10, 0, 0.8}, {700, 699, 20, 0, 0.997}, /* slow enough to restart */
+        {300, 4, 6, 0, 0.5},                              /* more than the rank */
+        {7, 6, 3, 0, 0.5},      {70, 69, 30, 0, 0.95},    /* smaller than the basis */
+    };
+    for (int i = 0; i < COUNT_OF(spectra); i++)
+        for (int size = 1; size <= MOST_RANKS; size += 2)
+            assert_string_equal(ranks_run(size, solve, &spectra[i]).detail, "");
+}
+
+static void test_too_few_passes(void **state) {
+    (void)state;
+    struct error err = ranks_run(2, solve, &(struct spectrum){700, 699, 20, 3, 0.997});
+    assert_non_null(strstr(err.detail, "did not converge"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_known_spectra),
+                                       cmocka_unit_test(test_too_few_passes)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
