@@ -7,7 +7,7 @@
 
 struct job;
 
-enum media { MEDIA_GEOTIFF, MEDIA_PNG, MEDIA_SAFETENSORS, MEDIA_ZIP };
+enum media { MEDIA_GEOTIFF, MEDIA_PNG, MEDIA_SAFETENSORS, MEDIA_ZIP, MEDIA_CSV };
 enum phase { PHASE_READ, PHASE_COMPUTE, PHASE_WRITE };
 
 struct task *job_task(struct job *job);

@@ -24,6 +24,7 @@ static const struct {
     [MEDIA_PNG] = {"image/png", "png"},
     [MEDIA_SAFETENSORS] = {"application/octet-stream", "safetensors"},
     [MEDIA_ZIP] = {"application/zip", "zip"},
+    [MEDIA_CSV] = {"text/csv; charset=utf-8", "csv"},
 };
 
 const char *media_type(enum media media) {

@@ -142,8 +142,8 @@ struct walk {
     struct entry {
         struct entry *previous;
         struct file file;
-    } * last;
-    int count;
+    } * last, *last_folder;
+    int count, folder_count, clutter;
 };
 
 static bool is_clutter(const char *name) {
@@ -168,8 +168,10 @@ static bool walk_folder(struct walk *walk, const struct file *folder, int depth,
                     "%s holds more than %d entries or %d levels of folders. Name a smaller part of it.",
                     walk->root->address, walk->limit, FOLDER_MAX_DEPTH);
     for (char **name = names; name && *name; name++) {
-        if (is_clutter(*name))
+        if (is_clutter(*name)) {
+            walk->clutter += **name && strcmp(*name, ".") != 0 && strcmp(*name, "..") != 0;
             continue;
+        }
         struct entry *entry = SCOPE_NEW(walk->scope, struct entry, 1, err);
         if (!entry || !join(walk->scope, folder, *name, &entry->file, err))
             return false;
@@ -186,9 +188,12 @@ static bool walk_folder(struct walk *walk, const struct file *folder, int depth,
             entry->previous = walk->last;
             walk->last = entry;
             walk->count++;
-        } else if (VSI_ISDIR(status.st_mode) && walk->deep &&
-                   !walk_folder(walk, &entry->file, depth + 1, err)) {
-            return false;
+        } else if (VSI_ISDIR(status.st_mode) && walk->deep) {
+            entry->previous = walk->last_folder;
+            walk->last_folder = entry;
+            walk->folder_count++;
+            if (!walk_folder(walk, &entry->file, depth + 1, err))
+                return false;
         }
     }
     return true;
@@ -202,9 +207,16 @@ static bool list(struct walk walk, struct folder *folder, struct error *err) {
     if (!walk_folder(&walk, walk.root, 0, err))
         return false;
     *folder = (struct folder){SCOPE_NEW(walk.scope, struct file, (size_t)walk.count, err),
-                              SCOPE_NEW(walk.scope, const char *, (size_t)walk.count, err), 0};
-    if (!folder->files || !folder->names)
+                              SCOPE_NEW(walk.scope, const char *, (size_t)walk.count, err),
+                              0,
+                              SCOPE_NEW(walk.scope, const char *, (size_t)walk.folder_count, err),
+                              0,
+                              walk.clutter};
+    if (!folder->files || !folder->names || !folder->subfolders)
         return false;
+    for (const struct entry *entry = walk.last_folder; entry; entry = entry->previous)
+        folder->subfolders[folder->subfolder_count++] =
+            entry->file.path + trimmed_length(walk.root->path) + 1;
     for (const struct entry *entry = walk.last; entry; entry = entry->previous)
         folder->files[folder->count++] = entry->file;
     qsort(folder->files, (size_t)folder->count, sizeof *folder->files, compare_files);
@@ -259,7 +271,7 @@ bool folder_list_rasters(struct scope *scope, const struct file *file, struct fo
     struct folder all;
     if (!folder_list(scope, file, &all, err))
         return false;
-    *folder = (struct folder){all.files, SCOPE_NEW(scope, const char *, (size_t)all.count, err), 0};
+    *folder = (struct folder){all.files, SCOPE_NEW(scope, const char *, (size_t)all.count, err), .count = 0};
     if (!folder->names)
         return false;
     for (int i = 0; i < all.count; i++)

@@ -7,6 +7,9 @@ struct folder {
     struct file *files; /* at any depth, sorted by name */
     const char **names; /* relative to the folder */
     int count;
+    const char **subfolders; /* relative too, at any depth, in no order */
+    int subfolder_count;
+    int clutter; /* entries that were left out; a folder counts as one */
 };
 
 /* Whether it is a folder or an archive. */

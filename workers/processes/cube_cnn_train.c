@@ -4,6 +4,7 @@
 #include "workers/methods/cnn_train.h"
 #include "workers/processes/common/cnn_file.h"
 #include "workers/processes/common/evaluation.h"
+#include "workers/processes/common/usable_bands.h"
 
 enum { USUAL_STEPS = 3000, FEWEST_EPOCHS = 2, MOST_STEPS = 10000000 };
 
@@ -22,34 +23,6 @@ struct trainer {
     struct band_survey survey;
     struct cnn_training training;
 };
-
-static bool survey_bands(struct trainer *self, struct task *task, struct error *err) {
-    struct labelled_scenes *scenes = &self->scenes;
-    struct task surveying = task_step(task, 0, 2), checking = task_step(task, 1, 2);
-    int bands = (int)json_integer_value(json_object_get(scenes->signature, "bands"));
-    int64_t unlabelled = 0;
-    if (bands > SPECTRA_MAX_BANDS)
-        return FAIL(err, ERROR_TOO_LARGE, "image", "The image has %d bands, over the limit of %d.", bands,
-                    SPECTRA_MAX_BANDS);
-    if (!band_survey(&surveying, &scenes->cubes, scenes->flagged, &self->survey, err) ||
-        !cnn_samples_unlabel_nodata(&checking, &scenes->cubes, &self->survey, &scenes->truth, &unlabelled,
-                                    err))
-        return false;
-    json_put(job_report(self->job), "dropped_bands", json_array());
-    for (int band = 0, used = 0; band < bands; band++)
-        if (used < self->survey.bands && self->survey.sources[used] == band)
-            used++;
-        else
-            json_push(job_report(self->job), "dropped_bands", json_integer(band + 1));
-    if (self->survey.bands < bands)
-        job_warn(self->job,
-                 "%d of %d bands are flagged bad or mostly no-data, and are left out: see `dropped_bands`.",
-                 bands - self->survey.bands, bands);
-    if (unlabelled)
-        job_warn(self->job, "%lld labelled pixels are no-data in the image, and neither train nor test.",
-                 (long long)unlabelled);
-    return true;
-}
 
 static bool choose_recipe(struct trainer *self, int64_t training_pixels, struct error *err) {
     const struct arguments *given = self->arguments;
@@ -158,7 +131,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
     struct split_rule rule;
     if (!holdout_rule(job, inputs, &rule, err) ||
         !labelled_scenes_read(job, &inputs->scenes, CNN_MAX_CLASSES, &self.scenes, err) ||
-        !survey_bands(&self, &surveying, err))
+        !usable_bands_find(&surveying, &self.scenes, &self.survey, err))
         return false;
     const struct holdout *holdouts = holdout_draw(job, inputs, &rule, &self.scenes, err);
     if (!holdouts || !train(&self, &training, holdouts, err) || !save_model(&self, err))

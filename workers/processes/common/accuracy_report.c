@@ -13,16 +13,19 @@ void accuracy_report_figures(json_t *report, const struct confusion *confusion) 
 
 void accuracy_report_classes(json_t *report, const struct confusion *confusion, const struct legend *legend,
                              const int64_t *training_counts) {
+    bool pixels = legend->numbers;
     bool tested = !isnan(accuracy_of(confusion).overall);
     json_put(report, "confusion", json_null());
     for (int i = 0; i < legend->count; i++) {
         struct class_accuracy one = accuracy_of_class(confusion, i);
-        json_push(report, "classes", json_integer(legend->numbers[i]));
+        json_t *class = pixels ? json_integer(legend->numbers[i]) : json_text(legend->names[i]);
+        json_push(report, "classes", class);
         json_push(report, "per_class",
-                  json_pack("{si so sI sI so so so}", "class", legend->numbers[i], "name",
-                            json_text(legend->names[i]), "training_pixels", (json_int_t)training_counts[i],
-                            "test_pixels", (json_int_t)one.actual, "recall", json_figure(one.recall),
-                            "precision", json_figure(one.precision), "f1", json_figure(one.f1)));
+                  json_pack("{sO so sI sI so so so}", "class", class, "name", json_text(legend->names[i]),
+                            pixels ? "training_pixels" : "training_chips", (json_int_t)training_counts[i],
+                            pixels ? "test_pixels" : "test_chips", (json_int_t)one.actual, "recall",
+                            json_figure(one.recall), "precision", json_figure(one.precision), "f1",
+                            json_figure(one.f1)));
         json_t *row = tested ? json_array() : NULL;
         for (int j = 0; row && j < legend->count; j++)
             (void)json_array_append_new(row, json_integer(confusion->counts[(int64_t)i * legend->count + j]));

@@ -8,7 +8,8 @@
 /* Adds `overall_accuracy`, `average_accuracy` and `kappa`. */
 void accuracy_report_figures(json_t *report, const struct confusion *confusion);
 
-/* Adds `classes`, `per_class` and `confusion`, all in the legend's order. */
+/* Adds `classes`, `per_class` and `confusion`, all in the legend's order. A legend with no numbers is
+ * of chips, whose classes go by name. */
 void accuracy_report_classes(json_t *report, const struct confusion *confusion, const struct legend *legend,
                              const int64_t *training_counts);
 

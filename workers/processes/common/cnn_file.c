@@ -1,7 +1,7 @@
 #include "workers/processes/common/cnn_file.h"
 
 #include "base/json.h"
-#include "workers/formats/model.h"
+#include "workers/processes/common/model_parts.h"
 
 static const char KIND[] = "cube-cnn";
 enum { FORMAT_VERSION = 1 };
@@ -71,38 +71,11 @@ bool cnn_file_write(const char *path, const struct cnn_file *stored, struct erro
                             cnn_activations[shape->activation], "context", cnn_contexts[model->context],
                             "smoothing", model->smoothing, "image", stored->signature),
                   err);
-    for (int c = 0; settings && c < shape->classes; c++) {
-        json_push(settings, "classes", json_integer(stored->legend.numbers[c]));
-        json_push(settings, "class_names", json_text(stored->legend.names[c]));
-    }
-    struct model file = {.kind = KIND, FORMAT_VERSION, settings, tensors, TENSORS};
-    return settings && model_write(path, &file, err);
-}
-
-static bool damaged(const struct file *file, const char *part, struct error *err) {
-    return FAIL(err, ERROR_FILE, file->field,
-                "%s is not a whole Cube CNN model: its %s are missing or impossible.", file->address, part);
-}
-
-static bool read_legend(struct scope *scope, const struct model *file, struct legend *legend,
-                        struct error *err) {
-    const json_t *classes = json_object_get(file->settings, "classes");
-    size_t count = json_array_size(classes);
-    if (count < 2 || count > CNN_MAX_CLASSES)
-        return damaged(&file->file, "classes", err);
-    uint16_t *numbers = SCOPE_NEW(scope, uint16_t, count, err);
-    const char **names = SCOPE_NEW(scope, const char *, count, err);
-    if (!numbers || !names)
+    if (!settings)
         return false;
-    for (size_t c = 0; c < count; c++) {
-        json_int_t number = json_integer_value(json_array_get(classes, c));
-        if (number <= (c ? numbers[c - 1] : 0) || number > LABEL_MAX)
-            return damaged(&file->file, "classes", err);
-        numbers[c] = number;
-        names[c] = json_string_value(json_array_get(json_object_get(file->settings, "class_names"), c));
-    }
-    *legend = (struct legend){(int)count, numbers, names};
-    return true;
+    model_put_legend(settings, &stored->legend);
+    struct model file = {.kind = KIND, FORMAT_VERSION, settings, tensors, TENSORS};
+    return model_write(path, &file, err);
 }
 
 static bool read_settings(const struct model *file, struct cnn_file *stored, struct error *err) {
@@ -122,7 +95,7 @@ static bool read_settings(const struct model *file, struct cnn_file *stored, str
     model->numbers = stored->legend.numbers;
     return (whole && strcmp(activation, cnn_activations[shape->activation]) == 0 &&
             strcmp(context, cnn_contexts[model->context]) == 0 && cnn_shape_is_possible(shape)) ||
-           damaged(&file->file, "settings", err);
+           model_is_damaged(file, "settings", err);
 }
 
 bool cnn_file_read(struct scope *scope, const struct file *file, struct cnn_file *stored, struct error *err) {
@@ -131,23 +104,21 @@ bool cnn_file_read(struct scope *scope, const struct file *file, struct cnn_file
     struct cnn_model *model = &stored->model;
     *stored = (struct cnn_file){0};
     if (!model_read(scope, file, KIND, FORMAT_VERSION, &read, err) ||
-        !read_legend(scope, &read, &stored->legend, err) || !read_settings(&read, stored, err))
+        !model_get_legend(scope, &read, CNN_MAX_CLASSES, &stored->legend, err) ||
+        !read_settings(&read, stored, err))
         return false;
     describe_tensors(&model->shape, tensors);
-    for (int i = 0; i < TENSORS; i++)
-        if (!(tensors[i].data = model_tensor(&read, &tensors[i], err)))
-            return false;
+    if (!model_get_tensors(&read, tensors, TENSORS, err))
+        return false;
     model->survey = (struct band_survey){model->shape.bands, tensors[SOURCES].data, tensors[MEANS].data,
                                          tensors[DEVIATIONS].data, tensors[GUIDE].data};
-    json_int_t image_bands = json_integer_value(json_object_get(stored->signature, "bands"));
-    for (int band = 0; band < model->shape.bands; band++)
-        if (model->survey.sources[band] < 0 || model->survey.sources[band] >= image_bands ||
-            !(model->survey.deviations[band] > 0))
-            return damaged(file, "bands", err);
+    if (!model_check_bands(&read, stored->signature, model->shape.bands, model->survey.sources,
+                           model->survey.deviations, err))
+        return false;
     float *weights = SCOPE_NEW(scope, float, cnn_layout_of(&model->shape).size, err);
     if (!weights)
         return false;
     move_weights(&model->shape, weights, tensors, false);
     model->weights = weights;
-    return cnn_weights_are_possible(&model->shape, weights) || damaged(file, "weights", err);
+    return cnn_weights_are_possible(&model->shape, weights) || model_is_damaged(&read, "weights", err);
 }

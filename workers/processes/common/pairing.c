@@ -57,7 +57,7 @@ static bool list_members(struct scope *scope, const struct file *file, struct me
                          struct error *err) {
     struct file only = *file;
     const char *name = file_name(file);
-    struct folder folder = {&only, &name, 1};
+    struct folder folder = {&only, &name, .count = 1};
     if (file_is_folder(file) && !folder_list_rasters(scope, file, &folder, err))
         return false;
     if (!folder.count)
