@@ -196,17 +196,14 @@ def bench_large(bench: Bench) -> list[Goal]:
     keys = {"samples": 5075, "lines": 5075, "bands": 200, "data type": 4, "interleave": "bil", "byte order": 0}
     (bench.folder / "large.hdr").write_text("ENVI\n" + "".join(f"{key} = {value}\n" for key, value in keys.items()))
     (bench.folder / "model").write_bytes(bench.train(bench.devices[-1], context="rings").content("model"))
-    rows, goals = [], []
-    for device in bench.devices:
-        with harness().Server(data={"bench": bench.folder}) as server:
-            inputs = {"image": "/data/bench/large.hdr", "model": "/data/bench/model"}
-            seconds, result = timed(partial(server.run, "cube-cnn-classify", inputs, device), 1, 0)
-            peak = max(map(peak_megabytes, server.workers()))
-            rows.append((device, f"{seconds:.1f}", f"{result.report['timings']['read']:.1f}", f"{peak:.0f}"))
-            goals.append(Goal(f"Memory for 20 GB, {device}", peak, 2000, " MB", True))
+    with harness().Server(data={"bench": bench.folder}) as server:
+        inputs = {"image": "/data/bench/large.hdr", "model": "/data/bench/model"}
+        seconds, result = timed(partial(server.run, "cube-cnn-classify", inputs), 1, 0)
+        peak, report = max(map(peak_megabytes, server.workers())), result.report
     (bench.folder / "large.img").unlink()
-    print_table("A 20.6 GB cube, rings and smoothing", ("", "seconds", "of them reading", "peak MB"), rows)
-    return goals
+    row = (report["device"], f"{seconds:.1f}", f"{report['timings']['read']:.1f}", f"{peak:.0f}")
+    print_table("A 20.6 GB cube, rings and smoothing", ("", "seconds", "of them reading", "peak MB"), [row])
+    return [Goal("Memory for 20 GB", peak, 2000, " MB", True)]
 
 
 def main() -> None:

@@ -94,6 +94,7 @@ static bool time_training(struct bench *bench, const struct cubes *cubes, struct
                                   SAMPLES,
                                   pixels,
                                   {0, -1},
+                                  0,
                                   DEVICE_NEW(task->stream, task->scope, half_bits,
                                              (size_t)SAMPLES * CONTEXT_SPECTRA * spectra_pitch(shape->bands),
                                              err)};

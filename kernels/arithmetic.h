@@ -31,6 +31,16 @@ EVERYWHERE uint32_t float_to_bits(float value) {
     return bits;
 }
 
+/* NaN gives `low`. */
+EVERYWHERE float clamp_float(float value, float low, float high) {
+#ifdef __CUDA_ARCH__
+    return fminf(fmaxf(value, low), high);
+#else
+    value = value > low ? value : low;
+    return value < high ? value : high;
+#endif
+}
+
 /* Rounds to nearest. The value must be in range; one too small for a normal half becomes 0. */
 EVERYWHERE half_bits half_from_float(float value) {
 #ifdef __CUDA_ARCH__
@@ -73,5 +83,15 @@ EVERYWHERE float tanh_fast(float x) {
 #else
     float e = exp_negative(-2 * fabsf(x));
     return copysignf((1 - e) / (1 + e), x);
+#endif
+}
+
+/* x / (sqrt(y) + z), on a GPU to within a few units of the last place. */
+EVERYWHERE float over_root(float x, float y, float z) {
+#ifdef __CUDA_ARCH__
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(y));
+    return __fdividef(x, y + z);
+#else
+    return x / (sqrtf(y) + z);
 #endif
 }

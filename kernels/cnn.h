@@ -46,8 +46,7 @@ EVERYWHERE struct cnn_layout cnn_layout_of(const struct cnn_shape *shape) {
 
 /* ReLU stops short of a half's largest value. */
 EVERYWHERE float cnn_activate(enum activation activation, float x) {
-    float positive = x < 0 ? 0 : x;
-    return activation == ACTIVATION_TANH ? tanh_fast(x) : positive > 60000 ? 60000 : positive;
+    return activation == ACTIVATION_TANH ? tanh_fast(x) : clamp_float(x, 0, 60000);
 }
 
 /* The activation's derivative, from its result. */
@@ -105,7 +104,7 @@ EVERYWHERE float cnn_descend(const struct cnn_step *step, float rate, float weig
         float square = (float)ADAM_SECOND * *second + (float)(1 - ADAM_SECOND) * gradient * gradient;
         *first = fabsf(mean) < 1e-20F ? 0 : mean; /* a dead unit's would decay into slow subnormal numbers */
         *second = square < 1e-30F ? 0 : square;
-        gradient = mean * step->first_correction / (sqrtf(square * step->second_correction) + 1e-8F);
+        gradient = over_root(mean * step->first_correction, square * step->second_correction, 1e-8F);
     }
     return weight - rate * (gradient + step->weight_decay * weight);
 }
@@ -135,9 +134,15 @@ struct cnn_predict {
     int64_t class_stride;
 };
 
-EVERYWHERE const half_bits *cnn_input(const struct cnn_predict *args, int sample, int spectrum) {
+/* An input is one of these spectra: number cnn_input(...). */
+EVERYWHERE const half_bits *cnn_spectra(const struct cnn_predict *args) {
+    return args->samples ? args->samples : args->window.spectra;
+}
+
+EVERYWHERE int cnn_input(const struct cnn_predict *args, int sample, int spectrum) {
     if (args->samples)
-        return args->samples +
-               ((int64_t)sample * CONTEXT_SPECTRA + spectrum) * spectra_pitch(args->shape.bands);
-    return context_neighbour(&args->window, pixels_at(&args->pixels, &args->window, sample), spectrum);
+        return sample * CONTEXT_SPECTRA + spectrum;
+    struct position at =
+        context_neighbour(&args->window, pixels_at(&args->pixels, &args->window, sample), spectrum);
+    return (int)window_place(&args->window, at.x, at.y);
 }

@@ -19,6 +19,7 @@ cuda_sources = [
   'cuda/cnn_packed.cu',
   'cuda/cnn_predict.cu',
   'cuda/cnn_train.cu',
+  'cuda/cnn_update.cu',
   'cuda/decide.cu',
   'cuda/library.cu',
   'cuda/memory.cu',

@@ -11,6 +11,7 @@ enum {
     SPECTRA_LIMIT = 64, /* standardised values are clipped to this many deviations */
     SPECTRA_FIXED_ONE = 1 << 14,
     CONTEXT_SPECTRA = 9,
+    CONTEXT_CENTRE = 4, /* among the 3x3 */
     CONTEXT_MAX_RADIUS = 15,
 };
 
@@ -46,9 +47,7 @@ struct band_scaling {
 EVERYWHERE half_bits spectra_value(double sample, const struct band_scaling *scaling, bool *valid) {
     float narrow = (float)sample, value = (narrow - scaling->centre) * scaling->scale;
     *valid = (sample != scaling->nodata) & (fabsf(narrow) <= 0x1.fffffep127F);
-    value = value > -SPECTRA_LIMIT ? value : -SPECTRA_LIMIT;
-    value = value < SPECTRA_LIMIT ? value : SPECTRA_LIMIT;
-    return half_from_float(*valid ? value : 0);
+    return half_from_float(*valid ? clamp_float(value, -SPECTRA_LIMIT, SPECTRA_LIMIT) : 0);
 }
 
 /* Fills the window's `spectra` and `valid` from a strip. A pixel is valid when all the bands used are. */
@@ -109,12 +108,10 @@ EVERYWHERE int mirror_index(int index, int size) {
 }
 
 /* Neighbour 0 to 8, mirrored at the edges. The pixel itself stands in for one that is no-data. */
-EVERYWHERE const half_bits *context_neighbour(const struct window *window, struct position at,
-                                              int neighbour) {
-    int64_t place = window_place(window, mirror_index(at.x + neighbour % 3 - 1, window->width),
-                                 mirror_index(at.y + neighbour / 3 - 1, window->height));
-    return window->spectra +
-           (window->valid[place] ? place : window_place(window, at.x, at.y)) * window->pitch;
+EVERYWHERE struct position context_neighbour(const struct window *window, struct position at, int neighbour) {
+    struct position other = {mirror_index(at.x + neighbour % 3 - 1, window->width),
+                             mirror_index(at.y + neighbour / 3 - 1, window->height)};
+    return window->valid[window_place(window, other.x, other.y)] ? other : at;
 }
 
 /* 0, 1, 2, 3, 4, 6, 8, 11 and 15 */
@@ -125,8 +122,8 @@ EVERYWHERE int context_radius(int ring) {
 /* The running sum of some bands over a square that moves from pixel to pixel. */
 struct square {
     int radius, first_band;
-    struct position at; /* begin with y = -1 */
-    const uint32_t *above, *bottom;
+    struct position at;
+    const uint32_t *above, *bottom; /* rows of the sums; both NULL at first */
     uint32_t count;
 };
 
@@ -148,7 +145,7 @@ EVERYWHERE void square_add_column(struct square *square, const struct window *wi
 EVERYWHERE void square_mean(struct square *square, const struct window *window, struct position at,
                             uint32_t *__restrict sum, int bands, half_bits *__restrict mean) {
     int radius = square->radius;
-    if (at.y == square->at.y && at.x == square->at.x + 1) {
+    if (square->bottom && at.y == square->at.y && at.x == square->at.x + 1) {
         square_add_column(square, window, at.x + radius, 1, sum, bands);
         square_add_column(square, window, at.x - radius - 1, -1U, sum, bands);
     } else {
@@ -174,4 +171,23 @@ struct spectra_gather {
     struct pixels pixels;
     enum context context;
     half_bits *samples; /* [pixels.count][CONTEXT_SPECTRA][pitch] */
+    int shift;          /* centres the rings on neighbour CONTEXT_CENTRE + shift */
 };
+
+/* Some bands of one of a pixel's nine spectra. `square` and `sum` carry over from the pixel before. */
+EVERYWHERE void gather_bands(const struct spectra_gather *args, struct position at, int spectrum,
+                             struct square *square, uint32_t *__restrict sum, int bands,
+                             half_bits *__restrict out) {
+    const struct window *window = &args->window;
+    if (args->context == CONTEXT_RINGS) {
+        square_mean(square, window,
+                    args->shift ? context_neighbour(window, at, CONTEXT_CENTRE + args->shift) : at, sum,
+                    bands, out);
+        return;
+    }
+    at = context_neighbour(window, at, spectrum);
+    const half_bits *own =
+        window->spectra + window_place(window, at.x, at.y) * window->pitch + square->first_band;
+    for (int band = 0; band < bands; band++)
+        out[band] = own[band];
+}

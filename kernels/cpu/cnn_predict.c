@@ -7,7 +7,9 @@ static void predict_tile(const struct cnn_predict *args, struct cnn_tile *tile, 
     for (int i = 0; i < CNN_TILE; i++) {
         const half_bits *spectra[CONTEXT_SPECTRA];
         for (int spectrum = 0; spectrum < CONTEXT_SPECTRA; spectrum++)
-            spectra[spectrum] = cnn_input(args, first + LESSER(i, count - 1), spectrum);
+            spectra[spectrum] =
+                cnn_spectra(args) + (size_t)cnn_input(args, first + LESSER(i, count - 1), spectrum) *
+                                        spectra_pitch(args->shape.bands);
         cnn_tile_load(tile, i, spectra);
     }
     float totals[CNN_TILE];

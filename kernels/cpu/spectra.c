@@ -100,18 +100,13 @@ void cpu_spectra_project(struct stream *stream, const struct spectra_project *ar
         project_row(args, args->first_row + row);
 }
 
-CPU_CLONES static void gather_run(const struct spectra_gather *args, int first, int spectrum) {
-    const struct window window = args->window;
-    struct square square = {.radius = context_radius(spectrum), .at.y = -1};
+CPU_CLONES static void gather_run(const struct spectra_gather args, int first, int spectrum) {
+    struct square square = {.radius = context_radius(spectrum)};
     uint32_t sum[SPECTRA_MAX_BANDS + 16];
-    for (int i = first; i < LESSER(first + RUN, args->pixels.count); i++) {
-        struct position at = pixels_at(&args->pixels, &window, i);
-        half_bits *out = args->samples + ((int64_t)i * CONTEXT_SPECTRA + spectrum) * window.pitch;
-        if (args->context == CONTEXT_RINGS)
-            square_mean(&square, &window, at, sum, window.pitch, out);
-        else
-            memcpy(out, context_neighbour(&window, at, spectrum), sizeof *out * window.pitch);
-    }
+    for (int i = first; i < LESSER(first + RUN, args.pixels.count); i++)
+        gather_bands(&args, pixels_at(&args.pixels, &args.window, i), spectrum, &square, sum,
+                     args.window.pitch,
+                     args.samples + ((int64_t)i * CONTEXT_SPECTRA + spectrum) * args.window.pitch);
 }
 
 void cpu_spectra_gather(struct stream *stream, const struct spectra_gather *args) {
@@ -119,5 +114,5 @@ void cpu_spectra_gather(struct stream *stream, const struct spectra_gather *args
 #pragma omp parallel for schedule(dynamic)
     for (int first = 0; first < args->pixels.count; first += RUN)
         for (int spectrum = 0; spectrum < CONTEXT_SPECTRA; spectrum++)
-            gather_run(args, first, spectrum);
+            gather_run(*args, first, spectrum);
 }

@@ -1,13 +1,36 @@
 /* The Cube CNN's forward pass for one block's samples, shared by training and prediction.
- * A block's workspace is shared memory, or global memory for a network too large for that. */
+ * A block's workspace is shared memory, or global memory for a network too large for that.
+ *
+ * Loops that run once or twice are kept rolled: the time goes to instructions more than to arithmetic. */
 #pragma once
 #include "kernels/cuda/cnn_packed.cuh"
 
+#include <cuda_pipeline.h>
+
+enum { AHEAD = 8 }; /* tiles that a warp has on their way from memory */
+
+/* Packed tiles times each sample's row of inputs. Where there are fewer row tiles than warps, several warps
+ * share one, and their sums meet in the workspace. */
+struct product {
+    int tiles; /* offset among the packed words */
+    int outputs, steps;
+    divisor row_tiles;
+    int shares, share_steps;
+};
+
+static inline product product_of(int tiles, int outputs, int steps, int warps) {
+    int row_tiles = DIVIDE_UP(outputs, 16);
+    int share_steps = ROUND_UP(DIVIDE_UP(steps, GREATER(warps / row_tiles, 1)), (int)AHEAD);
+    return {tiles, outputs, steps, divisor_of(row_tiles), DIVIDE_UP(steps, share_steps), share_steps};
+}
+
 /* Byte offsets into a workspace, and the lengths of rows, each of which holds one sample. */
 struct workspace {
-    int samples;
-    int spectra, filters, biases, four_offsets, features, hidden, scores, partial_sums;
+    int samples, staged; /* `staged` of them have their spectra here at one time */
+    int filters, biases, four_offsets, sources, spectra, features, hidden, scores, partial_sums;
     int feature_row, hidden_row, score_row;
+    product to_hidden, to_scores;
+    divisor column_groups; /* of the convolution */
     int bytes;
 };
 
@@ -22,26 +45,25 @@ static inline int workspace_row(int halves) {
     return ROUND_UP(halves - 16, 64) + 16;
 }
 
-/* `staged` of the samples have their spectra there at one time. Unless `keeps_spectra`, the dense layers
- * reuse that room. */
-static inline workspace workspace_of(const cnn_plan &plan, int samples, int staged, int warps,
-                                     bool keeps_spectra) {
-    workspace space = {samples};
-    space.feature_row = workspace_row(plan.layout.hidden.stride);
-    space.hidden_row = workspace_row(plan.layout.output.stride);
-    space.score_row = plan.shape.classes | 1;
+/* Everything up to the spectra. The convolution reads up to 64 bytes past them, so more must follow. */
+static inline workspace workspace_begin(const cnn_plan &plan, int samples, int staged, int warps,
+                                        int column_tiles) {
+    workspace space = {samples, staged};
+    space.to_hidden = product_of(plan.hidden.forward, plan.shape.hidden, plan.hidden.input_tiles, warps);
+    space.to_scores = product_of(plan.output.forward, plan.shape.classes, plan.output.input_tiles, warps);
+    space.column_groups = divisor_of(DIVIDE_UP(staged * plan.place_tiles.value, column_tiles));
     space.filters = workspace_take(&space, sizeof(uint4) * plan.filter_words);
-    space.biases = workspace_take(&space, sizeof(float) * plan.filter_groups * FILTER_TILES * 4);
+    space.biases = workspace_take(&space, sizeof(float) * plan.filter_groups * GROUP_FILTERS);
     space.four_offsets = workspace_take(&space, sizeof(int) * plan.filter_steps * 4);
-    space.features = workspace_take(&space, sizeof(__half) * samples * space.feature_row);
+    space.sources = workspace_take(&space, sizeof(int) * samples * CONTEXT_SPECTRA);
     space.spectra = workspace_take(&space, sizeof(__half) * staged * CONTEXT_SPECTRA * plan.pitch);
-    int with_spectra = space.bytes;
-    space.bytes = keeps_spectra ? space.bytes : space.spectra;
-    space.hidden = workspace_take(&space, sizeof(__half) * samples * space.hidden_row);
-    space.scores = workspace_take(&space, sizeof(float) * samples * space.score_row);
-    space.partial_sums = workspace_take(&space, sizeof(float) * warps * 16 * samples);
-    space.bytes = GREATER(space.bytes, with_spectra);
     return space;
+}
+
+static inline void workspace_add_scores(workspace *space, const cnn_plan &plan, int warps) {
+    space->score_row = plan.shape.classes | 1;
+    space->scores = workspace_take(space, sizeof(float) * space->samples * space->score_row);
+    space->partial_sums = workspace_take(space, sizeof(float) * warps * 16 * space->samples);
 }
 
 template <bool ON_CHIP> static __device__ __forceinline__ char *workspace_memory(char *global, int bytes) {
@@ -49,196 +71,233 @@ template <bool ON_CHIP> static __device__ __forceinline__ char *workspace_memory
     return ON_CHIP ? (char *)shared : global + ((int64_t)blockIdx.y * gridDim.x + blockIdx.x) * bytes;
 }
 
+/* To the workspace, past the first-level cache, which may hold an earlier step's weights. */
+template <bool ON_CHIP> static __device__ __forceinline__ void start_copy(uint4 *to, const uint4 *from) {
+#if __CUDA_ARCH__ >= 800
+    if (ON_CHIP)
+        return __pipeline_memcpy_async(to, from, sizeof *to);
+#endif
+    *to = __ldcg(from);
+}
+
+static __device__ __forceinline__ void finish_copies() {
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncthreads();
+}
+
 /* Ends each sample's row of a layer's inputs with the 1 that the bias multiplies, then zeros. */
-static __device__ __forceinline__ void end_rows(__half *rows, int row, int samples, const cnn_layer &layer) {
+static __device__ __forceinline__ void end_rows(char *rows, int row, int samples, const cnn_layer &layer) {
+#pragma unroll 1
     for (int i = threadIdx.x; i < samples * 16; i += blockDim.x)
         if (layer.inputs + i % 16 < layer.stride)
-            rows[i / 16 * row + layer.inputs + i % 16] = __float2half(i % 16 ? 0.F : 1.F);
+            ((__half *)rows)[i / 16 * row + layer.inputs + i % 16] = __float2half(i % 16 ? 0.F : 1.F);
 }
 
 /* What does not depend on the weights. */
 static __device__ __forceinline__ void prepare_workspace(const cnn_plan &plan, const workspace &space,
                                                          char *memory) {
+#pragma unroll 1
     for (int four = threadIdx.x; four < plan.filter_steps * 4; four += blockDim.x)
         ((int *)(memory + space.four_offsets))[four] =
-            four < CONTEXT_SPECTRA * plan.fours ? four / plan.fours * plan.pitch + four % plan.fours * 4 : 0;
-    end_rows((__half *)(memory + space.features), space.feature_row, space.samples, plan.layout.hidden);
+            four < CONTEXT_SPECTRA * plan.fours
+                ? sizeof(__half) * (four / plan.fours * plan.pitch + four % plan.fours * 4)
+                : 0;
+    end_rows(memory + space.features, space.feature_row, space.samples, plan.layout.hidden);
 }
 
-/* Weights are read past the first-level cache, which may hold an earlier step's. */
-static __device__ __forceinline__ void load_filters(const cnn_plan &plan, const workspace &space,
-                                                    char *memory, const uint4 *packed, const float *weights) {
+template <bool ON_CHIP>
+static __device__ __forceinline__ void start_filters(const cnn_plan &plan, const workspace &space,
+                                                     char *memory, const uint4 *packed,
+                                                     const float *weights) {
     const cnn_layer &layer = plan.layout.filters;
-    for (int filter = blockDim.x - 1 - threadIdx.x; filter < layer.outputs; filter += blockDim.x)
-        ((float *)(memory + space.biases))[filter] = __ldcg(weights + filter * layer.stride + layer.inputs);
-#pragma unroll 4
+#pragma unroll 1
     for (int i = threadIdx.x; i < plan.filter_words; i += blockDim.x)
-        ((uint4 *)(memory + space.filters))[i] = __ldcg(packed + i);
+        start_copy<ON_CHIP>((uint4 *)(memory + space.filters) + i, packed + i);
+#pragma unroll 1
+    for (int filter = threadIdx.x; filter < plan.filter_groups * GROUP_FILTERS; filter += blockDim.x)
+        ((float *)(memory + space.biases))[filter] =
+            __ldcg(weights + min(filter, layer.outputs - 1) * layer.stride + layer.inputs);
 }
 
-/* Copies `count` spectra to the workspace, from where source(index) says. */
-template <typename Source>
-static __device__ __forceinline__ void stage_spectra(const cnn_plan &plan, const workspace &space,
-                                                     char *memory, int count, Source source) {
-    enum { AT_ONCE = 9 };
-    int lane = threadIdx.x % WARP, warps = blockDim.x / WARP, words = plan.pitch / 8;
-    for (int first = threadIdx.x / WARP; first < count; first += warps * AT_ONCE) {
-        /* Lanes find the addresses side by side, and all loads are under way before the first store. */
-        int own = first + lane * warps;
-        uintptr_t address = lane < AT_ONCE && own < count ? (uintptr_t)source(own) : 0;
-        for (int start = 0; start < words; start += WARP) {
-            uint4 loaded[AT_ONCE];
-#pragma unroll
-            for (int i = 0; i < AT_ONCE; i++) {
-                const uint4 *spectrum = (const uint4 *)__shfl_sync(WHOLE_WARP, address, i);
-                if (first + i * warps < count && start + lane < words)
-                    loaded[i] = __ldg(spectrum + start + lane);
-            }
-#pragma unroll
-            for (int i = 0; i < AT_ONCE; i++)
-                if (first + i * warps < count && start + lane < words)
-                    ((uint4 *)(memory + space.spectra))[(first + i * warps) * words + start + lane] =
-                        loaded[i];
-        }
-    }
+/* Copies the spectra that the workspace's sources name, for `space.staged` samples from `first`. */
+template <bool ON_CHIP>
+static __device__ __forceinline__ void start_spectra(const cnn_plan &plan, const workspace &space,
+                                                     char *memory, const half_bits *spectra, int first) {
+    const int *sources = (const int *)(memory + space.sources) + first * CONTEXT_SPECTRA;
+    int words = plan.pitch / 8, warp = warp_index();
+#pragma unroll 1
+    for (int word = threadIdx.x % WARP; word < words; word += WARP)
+#pragma unroll 3
+        for (int i = warp; i < space.staged * CONTEXT_SPECTRA; i += blockDim.x / WARP)
+            start_copy<ON_CHIP>((uint4 *)(memory + space.spectra) + i * words + word,
+                                (const uint4 *)spectra + word + (int64_t)sources[i] * words);
 }
 
-/* Convolves, pools and activates `samples` staged samples. A row of the product is a (sample, pooled place),
- * and a warp takes ROW_TILES tiles of them. Calls keep(sample, feature, value, odd position won). */
-template <int ROW_TILES, typename Keep>
+/* Convolves, pools and activates the staged samples. A column tile is eight pooled places of one sample, and
+ * a warp takes COLUMN_TILES of them. Calls keep(sample, feature, value, odd position won). */
+template <int COLUMN_TILES, typename Keep>
 static __device__ __forceinline__ void convolve(const cnn_plan &plan, const workspace &space, char *memory,
-                                                int samples, Keep keep) {
-    int lane = threadIdx.x % WARP, pooled = plan.layout.pooled, rows = samples * pooled;
-    int row_groups = DIVIDE_UP(rows, 16 * ROW_TILES);
-    const __half *spectra = (const __half *)(memory + space.spectra);
-    for (int item = threadIdx.x / WARP; item < row_groups * plan.filter_groups; item += blockDim.x / WARP) {
-        int group = item / row_groups, first_row = item % row_groups * 16 * ROW_TILES + lane / 4;
-        int sample[2 * ROW_TILES], start[2 * ROW_TILES];
+                                                Keep keep) {
+    int lane = threadIdx.x % WARP, tiles = space.staged * plan.place_tiles.value;
+#pragma unroll 1
+    for (int item = warp_index(); item < space.column_groups.value * plan.filter_groups;
+         item += blockDim.x / WARP) {
+        int group = item / space.column_groups,
+            first_tile = (item - group * space.column_groups.value) * COLUMN_TILES;
+        int first_filter = group * GROUP_FILTERS + lane / 4, starts[COLUMN_TILES];
+        float sums[COLUMN_TILES][FILTER_TILES][4];
 #pragma unroll
-        for (int i = 0; i < 2 * ROW_TILES; i++) {
-            int row = min(first_row + 8 * i, rows - 1);
-            sample[i] = __fdividef(row + 0.5F, pooled);
-            start[i] = sample[i] * CONTEXT_SPECTRA * plan.pitch + (row - sample[i] * pooled) * 4;
+        for (int i = 0; i < COLUMN_TILES; i++) {
+            int tile = min(first_tile + i, tiles - 1), sample = tile / plan.place_tiles;
+            int place = (tile - sample * plan.place_tiles.value) * 8 + lane / 4;
+            starts[i] = space.spectra + sizeof(__half) * (sample * CONTEXT_SPECTRA * plan.pitch + place * 4);
+#pragma unroll
+            for (int j = 0; j < FILTER_TILES * 4; j++)
+                sums[i][j / 4][j % 4] = ((const float *)(memory + space.biases))[first_filter + j / 4 * 8];
         }
-        float sums[ROW_TILES][FILTER_TILES][4] = {};
-        const uint2 *filters =
-            (const uint2 *)(memory + space.filters) + group * plan.filter_steps * FILTER_TILES * WARP + lane;
+        const uint4 *filters =
+            (const uint4 *)(memory + space.filters) + group * plan.filter_steps * FILTER_TILES * WARP + lane;
+        const int *four_offsets = (const int *)(memory + space.four_offsets) + lane % 4;
 #pragma unroll 2
         for (int step = 0; step < plan.filter_steps; step++) {
-            const __half *taps = spectra + ((const int *)(memory + space.four_offsets))[step * 4 + lane % 4];
-            uint4 a[ROW_TILES];
+            const char *taps = memory + four_offsets[step * 4];
+            uint4 a[FILTER_TILES];
 #pragma unroll
-            for (int i = 0; i < ROW_TILES; i++) {
-                uint2 upper = *(const uint2 *)(taps + start[2 * i]),
-                      lower = *(const uint2 *)(taps + start[2 * i + 1]);
-                a[i] = make_uint4(upper.x, lower.x, upper.y, lower.y);
-            }
+            for (int j = 0; j < FILTER_TILES; j++)
+                a[j] = filters[(step * FILTER_TILES + j) * WARP];
 #pragma unroll
-            for (int tile = 0; tile < FILTER_TILES; tile++) {
-                uint2 b = filters[(step * FILTER_TILES + tile) * WARP];
+            for (int i = 0; i < COLUMN_TILES; i++) {
+                uint2 b = *(const uint2 *)(taps + starts[i]);
 #pragma unroll
-                for (int i = 0; i < ROW_TILES; i++)
-                    multiply_add(sums[i][tile], a[i], b);
+                for (int j = 0; j < FILTER_TILES; j++)
+                    multiply_add(sums[i][j], a[j], b);
             }
         }
 #pragma unroll
-        for (int tile = 0; tile < FILTER_TILES; tile++) {
-            int filter = (group * FILTER_TILES + tile) * 4 + lane % 4;
-            float bias = ((const float *)(memory + space.biases))[min(filter, plan.shape.filters - 1)];
+        for (int i = 0; i < COLUMN_TILES * 2; i++) {
+            int tile = first_tile + i / 2, sample = tile / plan.place_tiles;
+            int place = (tile - sample * plan.place_tiles.value) * 8 + lane % 4 * 2 + i % 2;
+            bool exists = tile < tiles && place < plan.layout.pooled,
+                 has_odd = 2 * place + 1 < plan.layout.positions;
 #pragma unroll
-            for (int i = 0; i < 2 * ROW_TILES; i++) {
-                int row = first_row + 8 * i, place = row - sample[i] * pooled;
-                float even = sums[i / 2][tile][i % 2 * 2], odd = sums[i / 2][tile][i % 2 * 2 + 1];
-                bool odd_won = odd > even && 2 * place + 1 < plan.layout.positions;
-                float value = cnn_activate(plan.shape.activation, (odd_won ? odd : even) + bias);
-                if (row < rows && filter < plan.shape.filters)
-                    keep(sample[i], filter * pooled + place, value, odd_won);
+            for (int j = 0; j < FILTER_TILES; j++) {
+                float even = sums[i / 2][j][i % 2], odd = sums[i / 2][j][i % 2 + 2];
+                bool odd_won = has_odd & (odd > even);
+                float value = cnn_activate(plan.shape.activation, odd_won ? odd : even);
+                if (exists & (first_filter + j * 8 < plan.shape.filters))
+                    keep(sample, (first_filter + j * 8) * plan.layout.pooled + place, value, odd_won);
             }
         }
     }
 }
 
-/* Multiplies packed tiles by each sample's row of `inputs`, for up to 8 * SAMPLE_TILES samples, and calls
- * finish(sample, output, sum) for each output below `outputs`. Where there are fewer row tiles than warps,
- * several warps share one. The whole block calls it, and it ends with a barrier. */
+/* Adds `count` tiles, from `tiles` on, times the inputs from `inputs` on. So that no load waits on a
+ * branch, the last run of AHEAD is filled up with spare tiles times zeros. */
+template <int SAMPLE_TILES>
+static __device__ __forceinline__ void multiply_tiles(float (&sums)[SAMPLE_TILES][4], const uint4 *tiles,
+                                                      int count, const uint2 *(&inputs)[SAMPLE_TILES]) {
+    uint4 ahead[AHEAD];
+#pragma unroll
+    for (int i = 0; i < AHEAD; i++)
+        ahead[i] = i < count ? __ldcg(tiles + i * WARP) : uint4{};
+#pragma unroll 1
+    for (; count > AHEAD; count -= AHEAD) {
+        tiles += AHEAD * WARP;
+#pragma unroll
+        for (int i = 0; i < AHEAD; i++) {
+#pragma unroll
+            for (int tile = 0; tile < SAMPLE_TILES; tile++)
+                multiply_add(sums[tile], ahead[i], inputs[tile][i * 4]);
+            if (i + AHEAD < count)
+                ahead[i] = __ldcg(tiles + i * WARP);
+        }
+#pragma unroll
+        for (int tile = 0; tile < SAMPLE_TILES; tile++)
+            inputs[tile] += AHEAD * 4;
+    }
+#pragma unroll
+    for (int i = 0; i < AHEAD * SAMPLE_TILES; i++) {
+        int step = i / SAMPLE_TILES, tile = i % SAMPLE_TILES;
+        multiply_add(sums[tile], ahead[step], step < count ? inputs[tile][step * 4] : uint2{});
+    }
+}
+
+/* For up to 8 * SAMPLE_TILES samples, calls finish(sample, output, sum) for each of the product's outputs.
+ * The whole block calls it, and it ends with a barrier. */
 template <int SAMPLE_TILES, typename Finish>
-static __device__ __forceinline__ void apply_tiles(const workspace &space, char *memory, const uint4 *tiles,
-                                                   int outputs, int steps, const __half *inputs,
-                                                   int input_row, Finish finish) {
-    enum { AHEAD = 8 };
-    int lane = threadIdx.x % WARP, warps = blockDim.x / WARP, row_tiles = DIVIDE_UP(outputs, 16);
-    int shares = CLAMP(warps / row_tiles, 1, DIVIDE_UP(steps, AHEAD)), share_steps = DIVIDE_UP(steps, shares);
+static __device__ __forceinline__ void apply_product(const workspace &space, char *memory,
+                                                     const uint4 *packed, const product &product, int inputs,
+                                                     int input_row, Finish finish) {
+    int lane = threadIdx.x % WARP, warps = blockDim.x / WARP, rows = product.row_tiles.value * 16;
     float *partial_sums = (float *)(memory + space.partial_sums);
-    for (int item = threadIdx.x / WARP; item < row_tiles * shares; item += warps) {
-        int share = shares > 1 ? item / row_tiles : 0, row_tile = item - share * row_tiles;
-        int end = min(steps, (share + 1) * share_steps);
-        const uint4 *own = tiles + row_tile * steps * WARP + lane;
+#pragma unroll 1
+    for (int item = warp_index(); item < product.row_tiles.value * product.shares; item += warps) {
+        int share = item / product.row_tiles, row_tile = item - share * product.row_tiles.value,
+            first = share * product.share_steps;
+        const uint2 *own_inputs[SAMPLE_TILES];
+#pragma unroll
+        for (int tile = 0; tile < SAMPLE_TILES; tile++)
+            own_inputs[tile] = (const uint2 *)(memory + inputs) +
+                               min(tile * 8 + lane / 4, space.samples - 1) * (input_row >> 2) + first * 4 +
+                               lane % 4;
         float sums[SAMPLE_TILES][4] = {};
-        uint4 ahead[AHEAD];
+        multiply_tiles(sums, packed + (product.tiles + (row_tile * product.steps + first) * WARP + lane),
+                       min(product.steps - first, product.share_steps), own_inputs);
+        int first_sample = lane % 4 * 2, first_output = row_tile * 16 + tile_row(lane / 4);
+        if (product.shares > 1) {
 #pragma unroll
-        for (int i = 0; i < AHEAD; i++)
-            if (share * share_steps + i < end)
-                ahead[i] = __ldcg(own + (share * share_steps + i) * WARP);
-        for (int first = share * share_steps; first < end; first += AHEAD)
+            for (int i = 0; i < SAMPLE_TILES * 4; i++)
+                if (int sample = first_sample + i / 4 * 8 + i % 2; sample < space.samples)
+                    partial_sums[(share * space.samples + sample) * rows + first_output + (i & 2)] =
+                        sums[i / 4][i % 4];
+        } else {
 #pragma unroll
-            for (int i = 0; i < AHEAD; i++) {
-                int step = first + i;
-                if (step >= end)
-                    break;
-#pragma unroll
-                for (int tile = 0; tile < SAMPLE_TILES; tile++) {
-                    const __half *row = inputs + min(tile * 8 + lane / 4, space.samples - 1) * input_row;
-                    multiply_add(sums[tile], ahead[i], *(const uint2 *)(row + step * 16 + lane % 4 * 4));
-                }
-                if (step + AHEAD < end)
-                    ahead[i] = __ldcg(own + (step + AHEAD) * WARP);
-            }
-#pragma unroll
-        for (int i = 0; i < SAMPLE_TILES * 4; i++) {
-            int sample = i / 4 * 8 + lane % 4 * 2 + i % 2,
-                output = row_tile * 16 + tile_row(lane / 4) + (i & 2);
-            if (sample < space.samples && shares > 1)
-                partial_sums[(share * space.samples + sample) * row_tiles * 16 + output] = sums[i / 4][i % 4];
-            else if (sample < space.samples && output < outputs)
-                finish(sample, output, sums[i / 4][i % 4]);
+            for (int i = 0; i < SAMPLE_TILES * 4; i++)
+                if (int sample = first_sample + i / 4 * 8 + i % 2;
+                    (sample < space.samples) & (first_output + (i & 2) < product.outputs))
+                    finish(sample, first_output + (i & 2), sums[i / 4][i % 4]);
         }
     }
     __syncthreads();
-    if (shares == 1)
+    if (product.shares == 1)
         return;
-    for (int i = threadIdx.x; i < space.samples * outputs; i += blockDim.x) {
-        int sample = i / outputs, output = i % outputs;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < space.samples * rows; i += blockDim.x) {
+        int sample = i / 16 / product.row_tiles, output = i - sample * rows;
         float sum = 0;
-        for (int share = 0; share < shares; share++)
-            sum += partial_sums[(share * space.samples + sample) * row_tiles * 16 + output];
-        finish(sample, output, sum);
+#pragma unroll 1
+        for (int share = 0; share < product.shares; share++)
+            sum += partial_sums[share * space.samples * rows + i];
+        if (output < product.outputs)
+            finish(sample, output, sum);
     }
     __syncthreads();
 }
 
-/* From the workspace's features to its hidden units and scores. */
+/* From the workspace's features to its hidden units, whose rows must be ended, and on to its scores. */
 template <int SAMPLE_TILES>
 static __device__ __forceinline__ void apply_dense_layers(const cnn_plan &plan, const workspace &space,
                                                           char *memory, const uint4 *packed) {
-    __half *hidden = (__half *)(memory + space.hidden);
-    float *scores = (float *)(memory + space.scores);
-    end_rows(hidden, space.hidden_row, space.samples, plan.layout.output);
-    apply_tiles<SAMPLE_TILES>(
-        space, memory, packed + plan.hidden.forward, plan.shape.hidden, plan.hidden.input_tiles,
-        (const __half *)(memory + space.features), space.feature_row, [&](int sample, int unit, float sum) {
-            hidden[sample * space.hidden_row + unit] = __float2half(cnn_activate(plan.shape.activation, sum));
-        });
-    apply_tiles<SAMPLE_TILES>(
-        space, memory, packed + plan.output.forward, plan.shape.classes, plan.output.input_tiles, hidden,
-        space.hidden_row, [&](int sample, int c, float sum) { scores[sample * space.score_row + c] = sum; });
+    apply_product<SAMPLE_TILES>(space, memory, packed, space.to_hidden, space.features, space.feature_row,
+                                [&](int sample, int unit, float sum) {
+                                    ((__half *)(memory + space.hidden))[sample * space.hidden_row + unit] =
+                                        __float2half(cnn_activate(plan.shape.activation, sum));
+                                });
+    apply_product<SAMPLE_TILES>(space, memory, packed, space.to_scores, space.hidden, space.hidden_row,
+                                [&](int sample, int c, float sum) {
+                                    ((float *)(memory + space.scores))[sample * space.score_row + c] = sum;
+                                });
 }
 
 /* The logarithm of the sum of the scores' exponentials, found by LANES adjacent lanes of a whole warp. */
 template <int LANES> static __device__ __forceinline__ float log_total(const float *scores, int classes) {
     float largest = -INFINITY, total = 0;
+#pragma unroll 1
     for (int c = threadIdx.x % LANES; c < classes; c += LANES)
         largest = fmaxf(largest, scores[c]);
     largest = lanes_max<LANES>(largest);
+#pragma unroll 1
     for (int c = threadIdx.x % LANES; c < classes; c += LANES)
         total += exp_negative(scores[c] - largest);
     return largest + __logf(lanes_sum<LANES>(total));

@@ -14,8 +14,9 @@ cnn_plan cnn_plan_of(const cnn_shape &shape) {
     cnn_plan plan = {shape, cnn_layout_of(&shape), spectra_pitch(shape.bands),
                      DIVIDE_UP(shape.kernel_length + 2, 4)};
     plan.filter_steps = DIVIDE_UP(CONTEXT_SPECTRA * plan.fours, 4);
-    plan.filter_groups = DIVIDE_UP(shape.filters, 4 * FILTER_TILES);
-    plan.words = plan.filter_words = plan.filter_groups * plan.filter_steps * FILTER_TILES * WARP / 2;
+    plan.filter_groups = DIVIDE_UP(shape.filters, GROUP_FILTERS);
+    plan.place_tiles = divisor_of(DIVIDE_UP(plan.layout.pooled, 8));
+    plan.words = plan.filter_words = plan.filter_groups * plan.filter_steps * FILTER_TILES * WARP;
     plan.hidden = next_layer(plan.layout.hidden, &plan.words);
     plan.output = next_layer(plan.layout.output, &plan.words);
     return plan;
@@ -25,13 +26,13 @@ static __global__ void pack_kernel(const cnn_plan plan, const float *weights, ui
     int thread = blockIdx.x * THREADS + threadIdx.x;
     weights += (int64_t)blockIdx.y * plan.layout.size;
     packed += (int64_t)blockIdx.y * plan.words;
-    if (thread < plan.layout.hidden.offset)
-        pack_filter_weight(packed, plan, thread, weights[thread]);
+    for (int odd = 0; thread < plan.layout.hidden.offset && odd < 2; odd++)
+        if (int place = packed_filter_place(plan, thread, odd); place >= 0)
+            ((__half *)packed)[place] = __float2half(weights[thread]);
     if (thread / WARP >= dense_tiles(plan))
         return;
     owned_tile tile = own_tile(plan, thread / WARP);
-    pack_tile(packed, tile.packed, tile.output_tile, tile.input_tile,
-              tile.at[0] < 0 ? float4{} : *(const float4 *)(weights + tile.at[0]),
+    pack_tile(packed, tile, tile.at[0] < 0 ? float4{} : *(const float4 *)(weights + tile.at[0]),
               tile.at[1] < 0 ? float4{} : *(const float4 *)(weights + tile.at[1]));
 }
 

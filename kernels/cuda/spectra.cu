@@ -131,31 +131,31 @@ void cuda_spectra_project(stream *stream, const spectra_project *args) {
     (void)cuda_check(stream, cudaGetLastError());
 }
 
-/* A thread takes eight bands of one of the nine spectra through a run of pixels. */
+/* A thread takes four bands of one of the nine spectra through a run of pixels. */
 static __global__ void gather_kernel(const spectra_gather args, int run) {
     const window &window = args.window;
-    int64_t thread = (int64_t)blockIdx.x * THREADS + threadIdx.x;
-    int words = window.pitch / 8, band = thread % words * 8, spectrum = thread / words % CONTEXT_SPECTRA;
-    int first = thread / words / CONTEXT_SPECTRA * run;
-    square square = {context_radius(spectrum), band, {0, -1}};
-    uint32_t sum[8];
+    uint64_t thread = (uint64_t)blockIdx.x * THREADS + threadIdx.x, fours = window.pitch / 4;
+    int band = thread % fours * 4, spectrum = thread / fours % CONTEXT_SPECTRA,
+        first = thread / fours / CONTEXT_SPECTRA * run;
+    square square = {context_radius(spectrum), band};
+    uint32_t sum[4];
+    position at = {};
     for (int i = first; i < min(first + run, args.pixels.count); i++) {
-        position at = pixels_at(&args.pixels, &window, i);
-        eight_halves eight;
-        if (args.context == CONTEXT_RINGS)
-            square_mean(&square, &window, at, sum, 8, eight.values);
-        else
-            eight.word = *(const uint4 *)(context_neighbour(&window, at, spectrum) + band);
-        *(uint4 *)(args.samples + ((int64_t)i * CONTEXT_SPECTRA + spectrum) * window.pitch + band) =
-            eight.word;
+        if (args.pixels.list || i == first || ++at.x == window.width)
+            at = pixels_at(&args.pixels, &window, i);
+        half_bits four[4];
+        gather_bands(&args, at, spectrum, &square, sum, 4, four);
+        __stcs((ushort4 *)(args.samples + ((int64_t)i * CONTEXT_SPECTRA + spectrum) * window.pitch + band),
+               make_ushort4(four[0], four[1], four[2], four[3]));
     }
 }
 
 void cuda_spectra_gather(stream *stream, const spectra_gather *args) {
     /* Runs save work on adjacent pixels, but a short list needs the threads more. */
-    int run = CLAMP(args->pixels.count / (4 * cuda_of(stream)->processors), 1, (int)GATHER_RUN);
+    int run = CLAMP(args->pixels.count / (2 * cuda_of(stream)->processors), 1, (int)GATHER_RUN);
+
     int64_t threads =
-        (int64_t)DIVIDE_UP(args->pixels.count, run) * CONTEXT_SPECTRA * (args->window.pitch / 8);
+        (int64_t)DIVIDE_UP(args->pixels.count, run) * CONTEXT_SPECTRA * (args->window.pitch / 4);
     gather_kernel<<<DIVIDE_UP(threads, THREADS), THREADS, 0, cuda_of(stream)->handle>>>(*args, run);
     (void)cuda_check(stream, cudaGetLastError());
 }

@@ -12,6 +12,11 @@
 enum { WARP = 32 };
 static const unsigned WHOLE_WARP = 0xffffffffU;
 
+/* The shuffle tells the compiler that all lanes agree, so that what follows from it is worked out once. */
+static __device__ __forceinline__ int warp_index() {
+    return __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0);
+}
+
 static __device__ __forceinline__ void multiply_add(float (&sum)[4], uint4 a, uint2 b) {
 #if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "

@@ -10,6 +10,7 @@ foreach name : [
   'calibrate',
   'cnn',
   'device',
+  'folds',
   'eigenpairs',
   'folder',
   'geotiff',

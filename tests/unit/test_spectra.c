@@ -96,23 +96,25 @@ static void gather_case(struct trial *trial, const void *parameters) {
     struct loaded loaded = load(trial, parameters);
     const struct window *window = &loaded.window;
     int first_row =
-        window->capacity < window->height ? window->height - window->capacity + CONTEXT_MAX_RADIUS + 1 : 0;
+        window->capacity < window->height ? window->height - window->capacity + CONTEXT_MAX_RADIUS + 2 : 0;
     struct pixels run = {NULL,
                          {window->width / 2, first_row},
                          (window->height - first_row) * window->width - window->width / 2};
     struct position corners[] = {
         {0, first_row}, {window->width - 1, window->height - 1}, {0, window->height - 1}};
     struct pixels list = {trial_input(trial, corners, sizeof corners), .count = COUNT_OF(corners)};
-    for (int variant = 0; variant < 4; variant++) {
-        struct pixels pixels = variant / 2 ? list : run;
+    for (int variant = 0; variant < 6; variant++) {
+        int shift = variant == 5; /* to the next column, mirrored */
+        struct pixels pixels = variant / 2 == 1 ? list : run;
         half_bits *samples = trial_output(
             trial, SAMPLE_U16, (int64_t)pixels.count * CONTEXT_SPECTRA * window->pitch, NULL, EXACTLY);
-        DEVICE_RUN(trial->stream, spectra_gather, *window, pixels, variant % 2, samples);
+        DEVICE_RUN(trial->stream, spectra_gather, *window, pixels, variant % 2, samples, shift);
         const half_bits *result = trial_read(trial, samples);
         for (int i = 0; variant % 2 == CONTEXT_RINGS && i < pixels.count * CONTEXT_SPECTRA; i += 7) {
-            struct position at =
-                variant / 2 ? corners[i / CONTEXT_SPECTRA] : pixels_at(&run, window, i / CONTEXT_SPECTRA);
-            int band = i % window->bands;
+            struct position at = variant / 2 == 1 ? corners[i / CONTEXT_SPECTRA]
+                                                  : pixels_at(&run, window, i / CONTEXT_SPECTRA);
+            int band = i % window->bands, next = at.x + 1 < window->width ? at.x + 1 : GREATER(at.x - 1, 0);
+            at.x = shift && expected_valid(&loaded, next, at.y) ? next : at.x;
             assert_float_equal(half_to_float(result[i * window->pitch + band]),
                                expected_ring(&loaded, at, i % CONTEXT_SPECTRA, band), 4e-3);
         }
@@ -161,8 +163,8 @@ static void test_arithmetic(void **state) {
     (void)state;
     for (int i = -6000; i <= 6000; i++) {
         float x = (float)i / 100.3F;
-        assert_true(fabs(exp_negative(-fabsf(x)) / exp(-fabs(x)) - 1) < 5e-6);
-        assert_true(fabs(tanh_fast(x) - tanh(x)) < 1e-6);
+        assert_true(fabs(exp_negative(-fabsf(x)) / exp(-fabs((double)x)) - 1) < 5e-6);
+        assert_true(fabs(tanh_fast(x) - tanh((double)x)) < 1e-6);
         assert_true(fabsf(half_to_float(half_from_float(x)) - x) <= fabsf(x) * 0x1p-11F);
     }
     assert_int_equal(half_from_float(-2), 0xc000);

@@ -38,7 +38,7 @@ static bool predict_rows(struct classifier *self, int first_row, int end_row, st
         if (!task_progress(self->task, (double)pixels.first.y / window->height, self->scan.stage, err))
             return false;
         if (self->samples)
-            DEVICE_RUN(stream, spectra_gather, *window, pixels, self->model->context, self->samples);
+            DEVICE_RUN(stream, spectra_gather, *window, pixels, self->model->context, self->samples, 0);
         DEVICE_RUN(stream, cnn_predict, self->model->shape, self->weights, self->samples, *window, pixels,
                    self->probabilities + place, plane);
         pixel += count;

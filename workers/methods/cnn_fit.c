@@ -6,10 +6,15 @@
 
 enum { MOST_ROUND_STEPS = 256, MOST_ROUND_DRAWS = 1 << 20 };
 
+struct card {
+    int32_t sample;
+    uint16_t label, free_neighbours;
+};
+
 struct learner {
     struct cnn_student student;
     struct random random;
-    struct cnn_draw *deck; /* its samples; those before `next` have been drawn in this shuffle */
+    struct card *deck; /* its samples; those before `next` have been drawn in this shuffle */
     int size, next;
     double rate, best_loss;
 };
@@ -94,28 +99,52 @@ double cnn_fit_loss(const struct cnn_fit *fit, int student, int first, int end) 
     return sum / (end - first);
 }
 
+/* A bit for each neighbour that lies in the tile and has no training label of its own. */
+static uint16_t free_neighbours(const struct cnn_student *student, const struct tile *tile, int64_t pixel) {
+    int x = (int)((pixel - tile->first) % tile->width), y = (int)((pixel - tile->first) / tile->width);
+    uint16_t free = 0;
+    for (int neighbour = 0; neighbour < CONTEXT_SPECTRA; neighbour++) {
+        int dx = neighbour % 3 - 1, dy = neighbour / 3 - 1;
+        if (x + dx >= 0 && x + dx < tile->width && y + dy >= 0 && y + dy < tile->height &&
+            !(student->roles[pixel + (int64_t)dy * tile->width + dx] & student->role))
+            free |= 1 << neighbour;
+    }
+    return free;
+}
+
 static bool deal_deck(struct learner *learner, struct scope *scope, const struct cnn_samples *samples,
                       struct error *err) {
-    learner->deck = SCOPE_NEW(scope, struct cnn_draw, samples->count, err);
+    const struct cnn_student *student = &learner->student;
+    const struct tile *tile = samples->truth->tiles;
+    learner->deck = SCOPE_NEW(scope, struct card, samples->count, err);
     learner->size = learner->next = 0;
-    for (int i = 0; learner->deck && i < samples->count; i++)
-        if (learner->student.roles[samples->pixels[i]] & learner->student.role)
+    for (int i = 0; learner->deck && i < samples->count; i++) {
+        int64_t pixel = samples->pixels[i];
+        while (pixel >= tile->first + tile_pixels(tile))
+            tile++;
+        if (student->roles[pixel] & student->role)
             learner->deck[learner->size++] =
-                (struct cnn_draw){samples->first[learner->student.context] + i,
-                                  samples->truth->labels[samples->pixels[i]] - 1, 0};
+                (struct card){samples->first[student->context] + i, samples->truth->labels[pixel] - 1,
+                              student->context == CONTEXT_RINGS && samples->shift_stride
+                                  ? free_neighbours(student, tile, pixel)
+                                  : 0};
+    }
     return learner->deck;
 }
 
-static void draw_batches(struct learner *learner, bool augment, struct cnn_draw *draws, int count) {
-    struct cnn_draw *deck = learner->deck;
+static void draw_batches(struct learner *learner, bool augment, int shift_stride, struct cnn_draw *draws,
+                         int count) {
+    struct card *deck = learner->deck;
+    bool turns = augment && learner->student.context == CONTEXT_3X3;
     for (int i = 0; i < count; i++) {
         int other = learner->next + (int)random_below(&learner->random, learner->size - learner->next);
-        draws[i] = deck[other];
+        struct card card = deck[other];
         deck[other] = deck[learner->next];
-        deck[learner->next] = draws[i];
+        deck[learner->next] = card;
         learner->next = learner->next + 1 < learner->size ? learner->next + 1 : 0;
-        if (augment && learner->student.context == CONTEXT_3X3)
-            draws[i].turn = random_below(&learner->random, 8);
+        int chance = (int)random_below(&learner->random, turns ? 8 : CONTEXT_SPECTRA);
+        int shift = card.free_neighbours >> chance & 1 ? chance - CONTEXT_CENTRE : 0;
+        draws[i] = (struct cnn_draw){card.sample + shift * shift_stride, card.label, turns ? chance : 0};
     }
 }
 
@@ -125,8 +154,8 @@ static void queue_round(struct cnn_fit *fit, const struct cnn_samples *samples, 
     size_t all = (size_t)fit->count * fit->size, turns = (size_t)round->steps * fit->count;
     for (int i = 0; i < fit->count; i++) {
         struct learner *learner = &fit->learners[i];
-        draw_batches(learner, recipe->augment, (struct cnn_draw *)round->draws.host + (size_t)i * draws,
-                     draws);
+        draw_batches(learner, recipe->augment, samples->shift_stride,
+                     (struct cnn_draw *)round->draws.host + (size_t)i * draws, draws);
         /* One with no samples here keeps step with the others, and learns nothing. */
         for (int step = 0; step < round->steps; step++) {
             double decay = recipe->schedule == SCHEDULE_COSINE

@@ -15,7 +15,7 @@ struct cnn_recipe {
     double rate;
     int batch, steps;
     int epoch_steps;
-    bool augment; /* turn and mirror 3x3 contexts at random */
+    bool augment; /* turn and mirror 3x3 contexts, and shift the rings of few labels, at random */
 };
 
 /* One network to train: on the samples whose pixels have `role`. */

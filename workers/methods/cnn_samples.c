@@ -16,11 +16,14 @@ static bool gather_rows(void *context, int first_row, int end_row, struct error 
     struct pixels pixels = {.list = self->device_positions + self->done};
     while (self->done + pixels.count < self->count && self->positions[self->done + pixels.count].y < end_row)
         pixels.count++;
+    const struct cnn_samples *samples = self->samples;
     for (int kind = CONTEXT_3X3; pixels.count && kind <= CONTEXT_RINGS; kind++) {
-        int64_t at = (int64_t)self->samples->first[kind] + self->first + self->done;
-        if (self->samples->first[kind] >= 0)
+        int most = kind == CONTEXT_RINGS && samples->shift_stride ? CONTEXT_CENTRE : 0;
+        for (int shift = -most; samples->first[kind] >= 0 && shift <= most; shift++) {
+            int64_t at = samples->first[kind] + shift * samples->shift_stride + self->first + self->done;
             DEVICE_RUN(self->stream, spectra_gather, self->scan.window, pixels, kind,
-                       self->samples->table + at * CONTEXT_SPECTRA * self->scan.window.pitch);
+                       samples->table + at * CONTEXT_SPECTRA * self->scan.window.pitch, shift);
+        }
     }
     self->done += pixels.count;
     return true;

@@ -9,6 +9,9 @@ struct cnn_samples {
     int64_t *pixels; /* ascending */
     /* Where each context's `count` samples begin in the table, or -1 for one that is not wanted. */
     int first[2];
+    /* 0, or the rings round neighbour n begin at first[CONTEXT_RINGS] + (n - CONTEXT_CENTRE) * shift_stride.
+     */
+    int shift_stride;
     half_bits *table; /* on the device: [][CONTEXT_SPECTRA][pitch] */
 };
 

@@ -2,7 +2,12 @@
 
 #include "workers/methods/folds.h"
 
-enum { CONTEXTS = 2, SCORED_AT_ONCE = 16384 };
+enum {
+    CONTEXTS = 2,
+    SCORED_AT_ONCE = 16384,
+    MOST_SHIFTED = 20000,   /* more training pixels than this gain too little from nine times the memory */
+    MOST_SAMPLES = 1 << 27, /* so that 32 bits number their spectra */
+};
 
 /* The training pixels of all runs, dealt in turn into `parts`, of which `samples` holds one. */
 struct supply {
@@ -21,20 +26,26 @@ static bool trains_any_run(const struct cnn_training *training, int64_t pixel) {
 static bool supply_open(struct supply *supply, struct stream *stream, struct scope *scope,
                         struct error *err) {
     const struct cnn_training *training = supply->training;
-    int contexts = training->context == CNN_CONTEXT_AUTO ? CONTEXTS : 1;
-    int64_t bytes = (int64_t)sizeof(half_bits) * CONTEXT_SPECTRA * spectra_pitch(training->survey->bands),
-            all = 0;
-    for (int64_t pixel = 0; pixel < training->truth->pixels; pixel++)
+    int64_t all = 0, in_first_run = 0;
+    for (int64_t pixel = 0; pixel < training->truth->pixels; pixel++) {
         all += trains_any_run(training, pixel);
-    int64_t most = CLAMP(training->sample_bytes / (bytes * contexts), 1, INT32_MAX / CONTEXTS);
+        in_first_run += training->runs->roles[pixel] & ROLE_TRAIN;
+    }
+    int neighbourhoods = training->context != CONTEXT_RINGS;
+    int rings = training->context == CONTEXT_3X3                           ? 0
+                : training->recipe.augment && in_first_run <= MOST_SHIFTED ? CONTEXT_SPECTRA
+                                                                           : 1;
+    int64_t bytes = (int64_t)sizeof(half_bits) * CONTEXT_SPECTRA * spectra_pitch(training->survey->bands);
+    int64_t most =
+        GREATER(1, LESSER(training->sample_bytes / bytes, MOST_SAMPLES) / (neighbourhoods + rings));
     supply->parts = (int)GREATER(1, DIVIDE_UP(all, most));
     int capacity = (int)DIVIDE_UP(all, supply->parts);
-    supply->samples = (struct cnn_samples){training->truth, .first = {-1, -1}};
-    for (int context = 0, first = 0; context < CONTEXTS; context++)
-        if (contexts == CONTEXTS || context == training->context)
-            supply->samples.first[context] = capacity * first++;
-    supply->samples.pixels = SCOPE_NEW(scope, int64_t, capacity, err);
-    supply->samples.table = device_alloc(stream, scope, (size_t)capacity * contexts, bytes, err);
+    supply->samples = (struct cnn_samples){
+        .truth = training->truth,
+        .pixels = SCOPE_NEW(scope, int64_t, capacity, err),
+        .first = {neighbourhoods ? 0 : -1, rings ? (neighbourhoods + rings / 2) * capacity : -1},
+        .shift_stride = rings > 1 ? capacity : 0,
+        .table = device_alloc(stream, scope, (size_t)capacity * (neighbourhoods + rings), bytes, err)};
     return supply->samples.pixels && supply->samples.table;
 }
 

@@ -1,7 +1,8 @@
 #include "workers/methods/scan.h"
 
+/* Rings may be centred on a neighbour. */
 static int reach_of(const struct scan *scan) {
-    return scan->rings ? CONTEXT_MAX_RADIUS : 1;
+    return scan->rings ? CONTEXT_MAX_RADIUS + 1 : 1;
 }
 
 static bool upload_scaling(struct task *task, struct scope *scope, struct scan *scan, struct error *err) {

@@ -195,7 +195,10 @@ static const struct input inputs[] = {
      .minimum = 0, .maximum = 10, .fallback = "0.05"},
     {"label_smoothing", "The share of each target that is spread over all classes.", INPUT_NUMBER,
      AT(label_smoothing), .minimum = 0, .maximum = 0.9, .fallback = "0.1"},
-    {"augment", "Turns and mirrors 3x3 samples at random.", INPUT_BOOLEAN, AT(augment), .fallback = "true"},
+    {"augment",
+     "Turns and mirrors 3x3 samples at random. With up to 20,000 training pixels, also centres rings on "
+     "neighbours that have no training label.",
+     INPUT_BOOLEAN, AT(augment), .fallback = "true"},
     {"sample_memory", "Megabytes for samples. More samples than fit are gathered and trained on in turns.",
      INPUT_INTEGER, AT(sample_memory), .minimum = 1, .maximum = 1000000, .fallback = "1000"},
 };
