@@ -53,7 +53,8 @@ def timed(
 def program(name: str, *arguments: object) -> Any:
     """Runs one of the C benchmarks, and returns the JSON that it prints."""
     command = [str(BUILD / "bench" / name), *map(str, arguments)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "GOMP_SPINCOUNT": "10000"}  # as a worker's
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
 
 
 def peak_megabytes(pid: int) -> float:

@@ -123,21 +123,27 @@ EVERYWHERE int context_radius(int ring) {
 struct square {
     int radius, first_band;
     struct position at;
-    const uint32_t *above, *bottom; /* rows of the sums; both NULL at first */
+    int64_t above, bottom; /* places of the rows of sums whose difference it is; -1 above the scene */
+    bool placed;
     uint32_t count;
 };
+
+EVERYWHERE void square_add_sums(struct square *square, const struct window *window, const uint32_t *sums,
+                                uint32_t sign, uint32_t *__restrict sum, int bands) {
+    const uint32_t *own = (const uint32_t *)__builtin_assume_aligned(sums + square->first_band, 16);
+    for (int band = 0; band < bands; band++)
+        sum[band] += sign * own[band];
+    square->count += sign * sums[window->bands];
+}
 
 EVERYWHERE void square_add_column(struct square *square, const struct window *window, int x, uint32_t sign,
                                   uint32_t *__restrict sum, int bands) {
     if (x < 0 || x >= window->width)
         return;
-    for (int edge = 0; edge < (square->above ? 2 : 1); edge++, sign = -sign) {
-        const uint32_t *column = (edge ? square->above : square->bottom) + (int64_t)x * window->pitch;
-        const uint32_t *own = (const uint32_t *)__builtin_assume_aligned(column + square->first_band, 16);
-        for (int band = 0; band < bands; band++)
-            sum[band] += sign * own[band];
-        square->count += sign * column[window->bands];
-    }
+    square_add_sums(square, window, window->sums + (square->bottom + x) * window->pitch, sign, sum, bands);
+    if (square->above >= 0)
+        square_add_sums(square, window, window->sums + (square->above + x) * window->pitch, -sign, sum,
+                        bands);
 }
 
 /* Moves the square, in one step if the pixel is the next in its row, and writes the means of `bands` bands.
@@ -145,13 +151,14 @@ EVERYWHERE void square_add_column(struct square *square, const struct window *wi
 EVERYWHERE void square_mean(struct square *square, const struct window *window, struct position at,
                             uint32_t *__restrict sum, int bands, half_bits *__restrict mean) {
     int radius = square->radius;
-    if (square->bottom && at.y == square->at.y && at.x == square->at.x + 1) {
+    if (square->placed && at.y == square->at.y && at.x == square->at.x + 1) {
         square_add_column(square, window, at.x + radius, 1, sum, bands);
         square_add_column(square, window, at.x - radius - 1, -1U, sum, bands);
     } else {
         int top = at.y - radius, bottom = LESSER(at.y + radius, window->height - 1);
-        square->above = top > 0 ? window->sums + window_place(window, 0, top - 1) * window->pitch : NULL;
-        square->bottom = window->sums + window_place(window, 0, bottom) * window->pitch;
+        square->above = top > 0 ? window_place(window, 0, top - 1) : -1;
+        square->bottom = window_place(window, 0, bottom);
+        square->placed = true;
         square->count = 0;
         for (int band = 0; band < bands; band++)
             sum[band] = 0;
