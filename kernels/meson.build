@@ -7,6 +7,7 @@ cpu_sources = files(
   'cpu/cnn_train.c',
   'cpu/decide.c',
   'cpu/host.c',
+  'cpu/narrow_product.c',
   'cpu/pixels.c',
   'cpu/probe.c',
   'cpu/spectra.c',

@@ -104,7 +104,7 @@ def test_the_model_holds_the_scene_s_statistics_and_components(server, folder, d
     np.testing.assert_allclose(model.tensors["bands.mean"], spectra.mean(0), rtol=1e-5)
     np.testing.assert_allclose(model.tensors["bands.deviation"], spectra.std(0), rtol=1e-5)
     standardised = (spectra - spectra.mean(0)) / spectra.std(0)
-    expected = PCA(6, whiten=True).fit_transform(standardised)[:, ::-1]
+    expected = PCA(6, whiten=True).fit_transform(standardised)
     np.testing.assert_allclose(abs(standardised @ model.tensors["guide"].T), abs(expected), atol=0.01)
 
 

@@ -51,10 +51,9 @@ CPU_CLONES static void pool(const struct cnn_tile *tile, int place, bool has_odd
 static void convolve(const struct cnn_tile *tile) {
     const struct cnn_layer *layer = &tile->layout.filters;
     for (int position = 0; position < tile->layout.positions; position++) {
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, layer->outputs, CNN_TILE, layer->inputs, 1,
-                    tile->weights, layer->stride,
-                    tile->by_input + (size_t)position * 2 * CONTEXT_SPECTRA * CNN_TILE, CNN_TILE, 0,
-                    tile->pair + (size_t)(position % 2) * layer->outputs * CNN_TILE, CNN_TILE);
+        NARROW_PRODUCT(layer->outputs, CNN_TILE, layer->inputs, tile->weights, layer->stride, 1,
+                       tile->by_input + (size_t)position * 2 * CONTEXT_SPECTRA * CNN_TILE, CNN_TILE,
+                       tile->pair + (size_t)(position % 2) * layer->outputs * CNN_TILE, CNN_TILE, false);
         if (position % 2 || position == tile->layout.positions - 1)
             pool(tile, position / 2, position % 2);
     }
@@ -64,8 +63,8 @@ static void apply_layer(const struct cnn_tile *tile, const struct cnn_layer *lay
     for (size_t row = layer->inputs; row < (size_t)layer->stride; row++)
         for (int i = 0; i < CNN_TILE; i++)
             in[row * tile->stride + i] = row == (size_t)layer->inputs ? 1.F : 0.F;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, layer->outputs, CNN_TILE, layer->inputs + 1, 1,
-                tile->weights + layer->offset, layer->stride, in, tile->stride, 0, out, tile->stride);
+    NARROW_PRODUCT(layer->outputs, CNN_TILE, layer->inputs + 1, tile->weights + layer->offset, layer->stride,
+                   1, in, tile->stride, out, tile->stride, false);
 }
 
 CPU_CLONES static void activate_hidden(const struct cnn_tile *tile) {

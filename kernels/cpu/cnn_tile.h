@@ -3,8 +3,9 @@
  */
 #pragma once
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/narrow_product.h"
 
-enum { CNN_TILE = 16 };
+enum { CNN_TILE = NARROW_COLUMNS };
 
 struct cnn_tile {
     struct cnn_shape shape;

@@ -55,9 +55,8 @@ CPU_CLONES static void pass_back(const struct cnn_tile *tile, const struct cnn_l
                                  const float *output_errors, const float *inputs, float *errors,
                                  size_t stride) {
     enum activation activation = tile->shape.activation;
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, layer->inputs, CNN_TILE, layer->outputs, 1,
-                tile->weights + layer->offset, layer->stride, output_errors, tile->stride, 0, errors,
-                (int)stride);
+    NARROW_PRODUCT(layer->inputs, CNN_TILE, layer->outputs, tile->weights + layer->offset, 1, layer->stride,
+                   output_errors, tile->stride, errors, stride, false);
     for (size_t row = 0; row < (size_t)layer->inputs; row++)
 #pragma omp simd
         for (int i = 0; i < CNN_TILE; i++)
@@ -67,7 +66,7 @@ CPU_CLONES static void pass_back(const struct cnn_tile *tile, const struct cnn_l
 CPU_CLONES static void filter_gradients(const struct cnn_tile *tile, const float *errors, float *gradients) {
     const struct cnn_layer *layer = &tile->layout.filters;
     size_t filters = layer->outputs, pooled = tile->layout.pooled;
-    memset(gradients, 0, sizeof(float) * filters * layer->stride);
+
     for (int position = 0; position < tile->layout.positions; position++) {
         float is_odd = (float)(position % 2);
         for (size_t filter = 0; filter < filters; filter++) {
@@ -76,16 +75,18 @@ CPU_CLONES static void filter_gradients(const struct cnn_tile *tile, const float
             for (int i = 0; i < CNN_TILE; i++)
                 tile->pair[filter * CNN_TILE + i] = tile->odd_won[at + i] == is_odd ? errors[at + i] : 0;
         }
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, layer->outputs, layer->inputs, CNN_TILE, 1,
-                    tile->pair, CNN_TILE, tile->by_sample + (size_t)position * 2 * CONTEXT_SPECTRA,
-                    tile->shape.bands * CONTEXT_SPECTRA, 1, gradients, layer->stride);
+        /* Whole vectors run on past the taps, into columns that are set below. */
+        NARROW_PRODUCT(layer->outputs, layer->stride, CNN_TILE, tile->pair, CNN_TILE, 1,
+                       tile->by_sample + (size_t)position * 2 * CONTEXT_SPECTRA,
+                       (size_t)tile->shape.bands * CONTEXT_SPECTRA, gradients, layer->stride, position > 0);
     }
     for (size_t filter = 0; filter < filters; filter++) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (size_t i = 0; i < pooled * CNN_TILE; i++)
             sum += errors[filter * pooled * CNN_TILE + i];
-        gradients[filter * layer->stride + layer->inputs] = sum;
+        for (int input = layer->inputs; input < layer->stride; input++)
+            gradients[filter * layer->stride + input] = input == layer->inputs ? sum : 0;
     }
 }
 

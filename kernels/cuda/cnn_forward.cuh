@@ -7,7 +7,10 @@
 
 #include <cuda_pipeline.h>
 
-enum { AHEAD = 8 }; /* tiles that a warp has on their way from memory */
+enum {
+    AHEAD = 8,  /* tiles that a warp has on their way from memory */
+    SLACK = 64, /* bytes that a tile of eight places may read past the last real one */
+};
 
 /* Packed tiles times each sample's row of inputs. Where there are fewer row tiles than warps, several warps
  * share one, and their sums meet in the workspace. */
@@ -45,7 +48,7 @@ static inline int workspace_row(int halves) {
     return ROUND_UP(halves - 16, 64) + 16;
 }
 
-/* Everything up to the spectra. The convolution reads up to 64 bytes past them, so more must follow. */
+/* Everything up to the spectra and their slack. */
 static inline workspace workspace_begin(const cnn_plan &plan, int samples, int staged, int warps,
                                         int column_tiles) {
     workspace space = {samples, staged};
@@ -56,7 +59,7 @@ static inline workspace workspace_begin(const cnn_plan &plan, int samples, int s
     space.biases = workspace_take(&space, sizeof(float) * plan.filter_groups * GROUP_FILTERS);
     space.four_offsets = workspace_take(&space, sizeof(int) * plan.filter_steps * 4);
     space.sources = workspace_take(&space, sizeof(int) * samples * CONTEXT_SPECTRA);
-    space.spectra = workspace_take(&space, sizeof(__half) * staged * CONTEXT_SPECTRA * plan.pitch);
+    space.spectra = workspace_take(&space, sizeof(__half) * staged * CONTEXT_SPECTRA * plan.pitch + SLACK);
     return space;
 }
 

@@ -2,7 +2,7 @@
 #include "kernels/cuda/cnn_forward.cuh"
 #include "kernels/cuda/cnn_training.cuh"
 
-enum { THREADS = 512, WARPS = THREADS / WARP, MOST_SAMPLES = 8, COLUMN_TILES = 2, SLACK = 64 };
+enum { THREADS = 512, WARPS = THREADS / WARP, MOST_SAMPLES = 8, COLUMN_TILES = 2 };
 
 /* Its features, hidden units and errors are the samples' records. */
 struct training_space : workspace {
@@ -95,7 +95,7 @@ static __device__ __forceinline__ void load_samples(const training &t, const tra
             draw.sample * CONTEXT_SPECTRA + cnn_turned(threadIdx.x % CONTEXT_SPECTRA, draw.turn);
     }
 #pragma unroll 1
-    for (int at = space.features + threadIdx.x * sizeof(uint4); at < space.scores;
+    for (int at = space.features - SLACK + threadIdx.x * sizeof(uint4); at < space.scores;
          at += THREADS * sizeof(uint4))
         *(uint4 *)(memory + at) = uint4{};
     __syncthreads();
@@ -171,7 +171,7 @@ static record record_of(const cnn_plan &plan) {
     return made;
 }
 
-/* Each step zeroes it from the features up to the scores. */
+/* Each step zeroes it from the spectra's slack up to the scores. */
 static training_space space_of(const training &t, int samples) {
     const cnn_plan &plan = t.plan;
     training_space space = {workspace_begin(plan, samples, samples, WARPS, COLUMN_TILES)};

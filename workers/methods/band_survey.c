@@ -1,9 +1,9 @@
 #include "workers/methods/band_survey.h"
 
+#include "workers/methods/eigenpairs.h"
 #include "workers/methods/random.h"
 
 #include <cblas.h>
-#include <lapack.h>
 
 enum { POOL = 4096 };
 
@@ -130,25 +130,25 @@ static bool measure_bands(struct scope *scope, const struct pool *pool, float *c
 static bool find_guide(struct scope *owner, const float *columns, int count, struct band_survey *survey,
                        struct error *err) {
     SCOPED struct scope scope = {0};
-    int bands = survey->bands, lowest = GREATER(1, bands - GUIDE_COMPONENTS + 1), found = 0, info = 0;
-    int work_size = 64 * bands, integer_size = 10 * bands, support[2 * GUIDE_COMPONENTS];
-    float *covariance = SCOPE_NEW(&scope, float, (size_t)bands *bands, err), unused = 0;
-    float *values = SCOPE_NEW(&scope, float, bands + work_size, err);
-    int *integers = SCOPE_NEW(&scope, int, integer_size, err);
-    float *guide = SCOPE_NEW(owner, float, (size_t)GUIDE_COMPONENTS *bands, err);
-    if (!covariance || !values || !integers || !guide)
+    size_t bands = survey->bands;
+    int found = LESSER(survey->bands, GUIDE_COMPONENTS);
+    double variances[GUIDE_COMPONENTS], *vectors = SCOPE_NEW(&scope, double, found *bands, err);
+    double *covariance = SCOPE_NEW(&scope, double, bands *bands, err);
+    float *sums = SCOPE_NEW(&scope, float, bands *bands, err),
+          *guide = SCOPE_NEW(owner, float, GUIDE_COMPONENTS *bands, err);
+    if (!vectors || !covariance || !sums || !guide)
         return false;
-    cblas_ssyrk(CblasColMajor, CblasLower, CblasTrans, bands, count, 1.F / (float)count, columns, count, 0,
-                covariance, bands);
-    LAPACK_ssyevr("V", "I", "L", &bands, covariance, &bands, &unused, &unused, &lowest, &bands, &unused,
-                  &found, values, guide, &bands, support, values + bands, &work_size, integers, &integer_size,
-                  &info);
-    if (info)
-        return FAIL(err, ERROR_INTERNAL, NULL, "The principal components of the image did not converge.");
+    cblas_ssyrk(CblasRowMajor, CblasUpper, CblasNoTrans, survey->bands, count, 1, columns, count, 0, sums,
+                survey->bands);
+    for (size_t i = 0; i < bands; i++)
+        for (size_t j = i; j < bands; j++)
+            covariance[i * bands + j] = covariance[j * bands + i] = (double)sums[i * bands + j] / count;
+    if (!eigenpairs_dense(covariance, survey->bands, found, variances, vectors, err))
+        return false;
     /* A component that is only rounding error must not be blown up to unit variance. */
-    for (int k = 0; k < found; k++)
-        cblas_sscal(bands, values[k] > 1e-5F * values[found - 1] && values[k] > 0 ? 1 / sqrtf(values[k]) : 0,
-                    guide + (size_t)k * bands, 1);
+    for (int k = 0; k < found && variances[k] > 1e-5 * variances[0]; k++)
+        for (size_t band = 0; band < bands; band++)
+            guide[k * bands + band] = (float)(vectors[k * bands + band] / sqrt(variances[k]));
     survey->guide = guide;
     return true;
 }
