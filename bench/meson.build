@@ -1,2 +1,3 @@
 executable('calibrate_kernel', 'calibrate_kernel.c', dependencies: kernels)
 executable('cube_cnn_resident', 'cube_cnn_resident.c', dependencies: [methods, formats])
+executable('reduction_memory', 'reduction_memory.c', dependencies: methods)

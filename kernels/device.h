@@ -18,19 +18,20 @@ extern "C" {
 
 struct scope;
 
-/* Each back end's stream begins with this. */
-struct stream {
-    const struct backend *backend;
-    int failure_state; /* see backend.h */
-    struct error failure;
-};
-
 struct device_info {
     char id[48]; /* "cpu", or a GPU's UUID as CUDA_VISIBLE_DEVICES takes it */
     char name[256];
     int64_t memory; /* bytes */
     int processors; /* cores or multiprocessors */
     int capability; /* compute capability times 10; 0 for the CPU */
+};
+
+/* Each back end's stream begins with this. */
+struct stream {
+    const struct backend *backend;
+    struct device_info device;
+    int failure_state; /* see backend.h */
+    struct error failure;
 };
 
 /* A point in a stream's work that the host can wait for. */

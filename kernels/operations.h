@@ -5,7 +5,10 @@
 #include "kernels/calibrate.h"
 #include "kernels/cnn.h"
 #include "kernels/decide.h"
+#include "kernels/isomap.h"
+#include "kernels/kpca.h"
 #include "kernels/pixels.h"
+#include "kernels/points.h"
 #include "kernels/probe.h"
 #include "kernels/spectra.h"
 
@@ -17,8 +20,15 @@
     X(decide_classes) \
     X(flat_field) \
     X(gemm) \
+    X(kpca_product) \
+    X(neighbours_find) \
+    X(paths_extend) \
+    X(paths_find) \
     X(pixels_convert) \
     X(pixels_difference) \
+    X(points_gather) \
+    X(points_norms) \
+    X(points_planes) \
     X(probe) \
     X(spectra_accumulate) \
     X(spectra_gather) \

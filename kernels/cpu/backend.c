@@ -20,6 +20,7 @@ static struct stream *stream_open(struct error *err) {
     if (!stream)
         return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server is out of host memory.");
     stream->backend = &cpu_backend;
+    cpu_describe(&stream->device);
     return stream;
 }
 

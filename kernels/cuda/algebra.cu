@@ -108,3 +108,9 @@ void cuda_algebra_close(stream *stream) {
     if (cuda_of(stream)->solver)
         (void)SOLVER(stream, cusolverDnDestroy, cuda_of(stream)->solver);
 }
+
+void cuda_dots(stream *stream, points a, points b, float *dots, int64_t stride) {
+    gemm product = {PRECISION_F32, a.count, b.count,         a.values.columns, 1,      0,     a.values.data,
+                    b.values.data, dots,    a.values.stride, b.values.stride,  stride, false, true};
+    cuda_gemm(stream, &product);
+}

@@ -121,6 +121,7 @@ static struct stream *stream_open(struct error *err) {
         return NULL;
     }
     stream->base.backend = &cuda_backend;
+    describe(&gpu.properties, &stream->base.device);
     stream->processors = gpu.properties.multiProcessorCount;
     stream->capability = 10 * gpu.properties.major + gpu.properties.minor;
     stream->shared_limit = gpu.properties.sharedMemPerBlockOptin;

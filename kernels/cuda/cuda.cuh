@@ -26,6 +26,9 @@ static inline struct cuda_stream *cuda_of(struct stream *stream) {
 DEVICE_OPERATIONS(X)
 #undef X
 
+/* dots[i * stride + j] = a's point i . b's point j, in float32. */
+void cuda_dots(struct stream *stream, struct points a, struct points b, float *dots, int64_t stride);
+
 /* Destroys the stream's cuBLAS and cuSOLVER handles. */
 void cuda_algebra_close(struct stream *stream);
 

@@ -13,6 +13,7 @@ enum {
     MOST_BLOCKS = 8,
     MOST_ROUNDS = 6,
     FIRST_CHECK = 3, /* no earlier pass is likely to have converged */
+    UNGUESSED = 4,   /* vectors that stay random, in case the guess is blind to some eigenvector */
     RANDOM_ROWS = 1021,
 };
 
@@ -191,10 +192,11 @@ static bool start(struct lanczos *self, struct scope *scope, struct error *err) 
         return false;
     DEVICE_RUN(stream, tall_combine, self->own.count, ones, tall_columns(self->basis, 0, LOCKED), scales);
     struct task part = task_part(self->task, 0, 0);
-    if (!problem->guess)
-        copy_block(self, own_rows(self, self->whole), first);
-    else if (!problem->guess(problem->context, &part, self->whole, first, err))
+    if (problem->guess && !problem->guess(problem->context, &part, self->whole, first, err))
         return false;
+    int random = problem->guess ? UNGUESSED : self->width;
+    copy_block(self, tall_columns(own_rows(self, self->whole), 0, random),
+               tall_columns(first, self->width - random, random));
     self->used = LOCKED;
     return extend(self, err);
 }
@@ -228,10 +230,15 @@ static int known(const struct lanczos *self) {
     return self->used - self->width - LOCKED;
 }
 
-/* The estimate k's part in the newest block's column i, once multiplied. */
-static double coupling(const struct lanczos *self, int i, int k) {
-    const double *row = self->h + (size_t)(self->used - self->width + i) * self->capacity + LOCKED;
+/* Estimate k's part in a column of the basis, once multiplied. */
+static double part_in(const struct lanczos *self, int column, int k) {
+    const double *row = self->h + (size_t)column * self->capacity + LOCKED;
     return cblas_ddot(known(self), row, 1, self->ritz + (size_t)k * known(self), 1);
+}
+
+/* The same for column i of the newest block. */
+static double coupling(const struct lanczos *self, int i, int k) {
+    return part_in(self, self->used - self->width + i, k);
 }
 
 /* Finds `count` estimates. Averaging H with its transpose cancels most of an inexact product's error. */
@@ -249,6 +256,7 @@ static bool estimate(struct lanczos *self, int count, struct eigenpairs *pairs, 
         for (int i = 0; i < self->width; i++)
             squares += pow(coupling(self, i, k), 2);
         pairs->values[k] = self->values[k];
+        pairs->means[k] = part_in(self, 0, k) / sqrt((double)self->problem->rows.items);
         pairs->residuals[k] = scale > 0 ? sqrt(squares) / scale : 0;
     }
     return true;
@@ -272,10 +280,11 @@ static bool restart(struct lanczos *self, int kept, struct error *err) {
     size_t width = self->width, capacity = self->capacity;
     if (!form_estimates(self, kept, tall_columns(self->basis, LOCKED, kept + self->width), err))
         return false;
-    for (size_t i = 0; i < width; i++)
+    for (size_t i = 0; i <= width; i++)
         for (int k = 0; k < kept; k++)
-            self->projected[i * kept + k] = coupling(self, (int)i, k);
+            self->projected[i * kept + k] = i < width ? coupling(self, (int)i, k) : part_in(self, 0, k);
     memset(self->h, 0, sizeof *self->h * capacity * capacity);
+    memcpy(self->h + LOCKED, self->projected + width * kept, sizeof(double) * kept);
     for (size_t k = 0; k < (size_t)kept; k++)
         self->h[(LOCKED + k) * (capacity + 1)] = self->values[k];
     for (size_t i = 0; i < width; i++)
@@ -299,7 +308,8 @@ static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error
         if (!estimate(self, is_full ? 2 * self->width : problem->count, pairs, err))
             return false;
         double worst = pairs->residuals[cblas_idamax(problem->count, pairs->residuals, 1)];
-        if (problem->fixed_passes ? is_last : worst <= problem->tolerance)
+        pairs->converged = worst <= problem->tolerance;
+        if (problem->fixed_passes ? is_last : pairs->converged || (is_last && problem->gives_up))
             return true;
         if (is_last)
             return FAIL(err, ERROR_INPUT, "tolerance",
@@ -311,7 +321,15 @@ static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error
     }
 }
 
-bool eigenpairs_fix_signs(float *vectors, int64_t order, int count, struct error *err) {
+bool eigenpairs_alloc(struct scope *scope, int count, struct eigenpairs *pairs, struct error *err) {
+    double *figures = SCOPE_NEW(scope, double, 3 * (size_t)count, err);
+    if (figures)
+        *pairs = (struct eigenpairs){figures, figures + count, .means = figures + 2 * (size_t)count};
+    return figures;
+}
+
+bool eigenpairs_fix_signs(struct eigenpairs *pairs, int64_t order, int count, struct error *err) {
+    float *vectors = pairs->vectors;
     SCOPED struct scope scope = {0};
     float *restrict highest = SCOPE_NEW(&scope, float, count, err);
     float *restrict lowest = SCOPE_NEW(&scope, float, count, err);
@@ -322,8 +340,10 @@ bool eigenpairs_fix_signs(float *vectors, int64_t order, int count, struct error
             highest[k] = GREATER(highest[k], row[k]);
             lowest[k] = LESSER(lowest[k], row[k]);
         }
-    for (int k = 0; k < count; k++)
+    for (int k = 0; k < count; k++) {
         highest[k] = highest[k] < -lowest[k] ? -1 : 1;
+        pairs->means[k] *= highest[k];
+    }
     for (float *row = vectors; row < vectors + order * count; row += count)
         for (int k = 0; k < count; k++)
             row[k] *= highest[k];
@@ -344,7 +364,7 @@ static bool finish(struct lanczos *self, struct eigenpairs *pairs, struct error 
     device_copy(stream, pairs->vectors + self->own.first * problem->count, own.data,
                 row_bytes * self->own.count);
     return device_wait(stream, err) && team_gather(problem->rows, pairs->vectors, row_bytes, err) &&
-           eigenpairs_fix_signs(pairs->vectors, problem->rows.items, problem->count, err);
+           eigenpairs_fix_signs(pairs, problem->rows.items, problem->count, err);
 }
 
 bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, struct eigenpairs *pairs,
@@ -359,12 +379,11 @@ bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, str
     self.whole =
         (struct tall){DEVICE_NEW(task->stream, &scope, float, problem->rows.items *width, err), width, width};
     self.h = SCOPE_NEW(&scope, double, 3 * square + capacity + (size_t)(capacity + width) * width, err);
-    pairs->values = SCOPE_NEW(task->scope, double, 2 * (size_t)problem->count, err);
-    if (!self.basis.data || !self.whole.data || !self.h || !pairs->values ||
+    if (!self.basis.data || !self.whole.data || !self.h ||
+        !eigenpairs_alloc(task->scope, problem->count, pairs, err) ||
         !device_staging(task->stream, &scope, sizeof(double) * square, &self.sums, err) ||
         !device_staging(task->stream, &scope, sizeof(double) * square, &self.weights, err))
         return false;
-    pairs->residuals = pairs->values + problem->count;
     self.projected = self.h + square;
     self.ritz = self.projected + square;
     self.values = self.ritz + square;

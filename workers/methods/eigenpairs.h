@@ -20,6 +20,7 @@ struct eigen_problem {
     int width;        /* vectors in a pass, a multiple of 4 and at least `count`; 0 picks it */
     int most_passes;  /* then it is an error; 0 for 100 */
     int fixed_passes; /* if not 0, make just so many, whatever the residuals */
+    bool gives_up;    /* after `most_passes`, return what there is */
 };
 
 /* In host memory, which belongs to the task's scope. Every rank gets it all. */
@@ -29,7 +30,9 @@ struct eigenpairs {
      * tell: its vector means nothing, and its residual is over the largest value. */
     double *residuals;
     float *vectors; /* [order][count] */
+    double *means;  /* of a centred problem: the mean entry of A v, before centring */
     int passes;
+    bool converged;
 };
 
 #define EIGEN_FLOOR 1e-6
@@ -43,5 +46,6 @@ bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, str
 bool eigenpairs_dense(double *matrix, int order, int count, double *values, double *vectors,
                       struct error *err);
 
-/* Gives vectors[order][count] from elsewhere the same signs. */
-bool eigenpairs_fix_signs(float *vectors, int64_t order, int count, struct error *err);
+/* For pairs that come from elsewhere: room for all but the vectors, and the same signs. */
+bool eigenpairs_alloc(struct scope *scope, int count, struct eigenpairs *pairs, struct error *err);
+bool eigenpairs_fix_signs(struct eigenpairs *pairs, int64_t order, int count, struct error *err);

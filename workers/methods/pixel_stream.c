@@ -8,7 +8,8 @@ struct feed {
 };
 
 static int strip_rows(const struct pixel_source *source) {
-    return cube_strip_rows(source->cube, 2 * (int64_t)sizeof(float) * (source->band_count + 1));
+    return cube_strip_rows(source->cube,
+                           2 * (int64_t)sizeof(float) * (source->band_count + 1) + source->working_bytes);
 }
 
 int64_t pixel_stream_capacity(const struct pixel_source *source) {

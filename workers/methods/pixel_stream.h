@@ -10,6 +10,7 @@ struct pixel_source {
     int band_count;
     const struct pixel_band *bands; /* host memory */
     bool census;                    /* as in pixels_convert */
+    int64_t working_bytes;          /* that the visitor keeps for each pixel of a strip */
 };
 
 /* Device memory, which lasts for the work that the visitor queues. */

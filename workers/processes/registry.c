@@ -5,7 +5,21 @@ extern const struct process calibrate_process;
 extern const struct process cube_cnn_classify_process;
 extern const struct process cube_cnn_train_process;
 extern const struct process inspect_process;
+extern const struct process isomap_process;
+extern const struct process kpca_process;
+extern const struct process mnf_process;
+extern const struct process pca_process;
+extern const struct process project_process;
 
 const struct process *const processes[] = {
-    &inspect_process, &calibrate_process, &cube_cnn_train_process, &cube_cnn_classify_process, NULL,
+    &inspect_process,
+    &calibrate_process,
+    &pca_process,
+    &mnf_process,
+    &kpca_process,
+    &isomap_process,
+    &project_process,
+    &cube_cnn_train_process,
+    &cube_cnn_classify_process,
+    NULL,
 };

@@ -24,13 +24,7 @@ static bool check_image(struct job *job, const struct classification *classifica
         return false;
     if (image->warning)
         job_warn(job, "%s", image->warning);
-    for (int band = 0; band < classification->bands; band++)
-        if (image->info[classification->sources[band]].bad)
-            return FAIL(err, ERROR_INPUT, "image",
-                        "Band %d of %s is flagged bad, but the model uses it. Train on an image with the "
-                        "same bad bands.",
-                        classification->sources[band] + 1, image->file.address);
-    return true;
+    return signature_check_flags(classification->sources, classification->bands, image, err);
 }
 
 static bool wanted_path(struct job *job, const char *name, enum media media, const char **path,

@@ -8,12 +8,9 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
     return read;
 }
 
-struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const struct file *file,
-                                     struct error *err) {
-    double start = clock_seconds();
-    struct raster *raster = raster_open(scope, file, err);
-    struct raster_cube *self = raster ? SCOPE_NEW(scope, struct raster_cube, 1, err) : NULL;
-    job_time(job, PHASE_READ, clock_seconds() - start);
+struct raster_cube *raster_cube_of(struct job *job, struct scope *scope, struct raster *raster,
+                                   struct error *err) {
+    struct raster_cube *self = SCOPE_NEW(scope, struct raster_cube, 1, err);
     if (self)
         *self = (struct raster_cube){job,
                                      raster,
@@ -21,4 +18,12 @@ struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const
                                       raster->interleave, (int)raster->block_rows, raster->coding, read_rows,
                                       .context = self}};
     return self;
+}
+
+struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const struct file *file,
+                                     struct error *err) {
+    double start = clock_seconds();
+    struct raster *raster = raster_open(scope, file, err);
+    job_time(job, PHASE_READ, clock_seconds() - start);
+    return raster ? raster_cube_of(job, scope, raster, err) : NULL;
 }

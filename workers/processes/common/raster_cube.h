@@ -12,3 +12,7 @@ struct raster_cube {
 
 struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const struct file *file,
                                      struct error *err);
+
+/* For a raster that is open already. */
+struct raster_cube *raster_cube_of(struct job *job, struct scope *scope, struct raster *raster,
+                                   struct error *err);

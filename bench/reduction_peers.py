@@ -1,0 +1,85 @@
+"""KPCA, ISOMAP and PCA as a PyTorch user would write them for a GPU, each at its best settings. The arrays start
+in pinned host memory and end in host memory."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import tifffile
+
+COMPONENTS, NEIGHBOURS, BLOCK = 10, 15, 32
+
+RELAX = r"""
+extern "C" __global__ void relax(float *paths, const int *starts, const int *ends, const float *lengths, int count,
+                                 int *fell) {
+    int source = blockIdx.y * blockDim.x + threadIdx.x;
+    if (source >= count)
+        return;
+    float *column = paths + source, before = column[(size_t)blockIdx.x * count], after = before;
+    for (int arc = starts[blockIdx.x]; arc < starts[blockIdx.x + 1]; arc++)
+        after = fminf(after, column[(size_t)ends[arc] * count] + lengths[arc]);
+    if (after < before)
+        column[(size_t)blockIdx.x * count] = after, *fell = 1;
+}"""
+
+
+def standardised(pinned: Any) -> Any:
+    pixels = pinned.cuda(non_blocking=True)
+    return (pixels - pixels.mean(0)) / pixels.std(0, correction=0)
+
+
+def subspace_iteration(torch: Any, multiply: Callable[[Any], Any], order: int, passes: int) -> tuple[Any, Any]:
+    product = torch.randn(order, BLOCK, device="cuda")
+    for _ in range(passes):
+        centred = product - product.mean(0)
+        factor = torch.linalg.cholesky(centred.double().T @ centred.double())
+        basis = centred @ torch.linalg.inv(factor).T.float()
+        product = multiply(basis)
+    values, vectors = torch.linalg.eigh(basis.T @ product)
+    return values.flip(0)[:COMPONENTS].cpu().numpy(), (basis @ vectors.flip(1)[:, :COMPONENTS]).cpu().numpy()
+
+
+def gaussian(rows: Any, columns: Any) -> Any:
+    squares = rows.square().sum(1)[:, None] + columns.square().sum(1) - 2 * (rows @ columns.T)
+    return (squares / -rows.shape[1]).exp()
+
+
+def kpca(torch: Any, kernel: Callable[[Any, Any], Any], pinned: Any, tf32: bool) -> tuple[Any, Any]:
+    """It stores the matrix where that fits, and otherwise makes it again in tiles for each pass."""
+    torch.backends.cuda.matmul.allow_tf32 = tf32
+    pixels = standardised(pinned)
+    if len(pixels) < 50000:
+        return subspace_iteration(torch, kernel(pixels, pixels).matmul, len(pixels), 6)
+    tiles = pixels.split(4205)
+    return subspace_iteration(torch, lambda v: torch.cat([kernel(t, pixels) @ v for t in tiles]), len(pixels), 5)
+
+
+def isomap(torch: Any, cupy: Any, pinned: Any) -> tuple[Any, Any]:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    pixels = standardised(pinned)
+    count = len(pixels)
+    lengths, ends = (part[:, 1:].cpu().numpy() for part in torch.cdist(pixels, pixels).topk(NEIGHBOURS + 1, 1, False))
+    graph = scipy.sparse.csr_matrix((lengths.ravel(), ends.ravel(), NEIGHBOURS * np.arange(count + 1)), (count, count))
+    graph = graph.maximum(graph.T)
+    paths = torch.full((count, count), torch.inf, device="cuda").fill_diagonal_(0)
+    arrays = (paths, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)
+    fell, relax = cupy.ones(1, np.int32), cupy.RawKernel(RELAX, "relax")
+    arguments = (*map(cupy.asarray, arrays), np.int32(count), fell)
+    while fell.item():
+        fell.fill(0)
+        relax((count, -(-count // 256)), (256,), arguments)
+    return subspace_iteration(torch, paths.square_().mul_(-0.5).matmul, count, 10)
+
+
+def pca(torch: Any, source: Path, pinned: Any, target: Path) -> Any:
+    """From a TIFF of int16 spectra to a TIFF of scores, which it does not sync."""
+    torch.backends.cuda.matmul.allow_tf32 = False
+    tifffile.imread(source, out=pinned.numpy())
+    pixels = pinned.cuda(non_blocking=True).flatten(0, 1).float()
+    pixels -= pixels.mean(0)
+    values, vectors = torch.linalg.eigh((pixels.T @ pixels).double() / (len(pixels) - 1))
+    scores = vectors.flip(1)[:, :COMPONENTS].float().T @ pixels.T
+    tifffile.imwrite(target, scores.reshape(-1, *pinned.shape[:2]).cpu().numpy(), photometric="minisblack")
+    return values.flip(0)[:COMPONENTS].cpu().numpy()

@@ -1,0 +1,74 @@
+/* The kernel matrix's product on the CPU, in tiles that stay in a core's cache.
+ *
+ * In round r, row tile i meets column tile r - i. That pairs the tiles off, so a tile of the matrix can serve
+ * its mirror image too, no two threads write the same rows, and the order of the sums is fixed. */
+#include "kernels/cpu/cpu.h"
+
+#include <cblas.h>
+#include <stdlib.h>
+
+CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict row, int count, float row_norm,
+                                    const float *restrict norms) {
+    float gamma = (float)kernel.gamma, coef0 = (float)kernel.coef0, bases[KPCA_TILE];
+    if (kernel.degree == 0) {
+        for (int j = 0; j < count; j++)
+            row[j] = kpca_gaussian(row[j], row_norm + norms[j], gamma);
+        return;
+    }
+    for (int j = 0; j < count; j++)
+        row[j] = bases[j] = gamma * row[j] + coef0;
+    for (int power = 1; power < kernel.degree; power++)
+        for (int j = 0; j < count; j++)
+            row[j] *= bases[j];
+}
+
+/* `norms` has the rows' and then the columns'. */
+static void add_tile(const struct kpca_product *args, const float *norms, int64_t top, int64_t left,
+                     bool is_mirrored, float *tile) {
+    int m = (int)LESSER(KPCA_TILE, args->rows.count - top),
+        n = (int)LESSER(KPCA_TILE, args->columns.count - left);
+    struct tall in = args->vectors, out = args->product;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, m, n, args->rows.values.columns, 1,
+                points_row(&args->rows, top), args->rows.values.stride, points_row(&args->columns, left),
+                args->columns.values.stride, 0, tile, n);
+    for (int i = 0; i < m; i++)
+        apply_kernel(args->kernel, tile + (size_t)i * n, n, norms[top + i], norms + args->rows.count + left);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, in.columns, n, 1, tile, n,
+                in.data + left * in.stride, in.stride, 1, out.data + top * out.stride, out.stride);
+    if (is_mirrored)
+        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, n, in.columns, m, 1, tile, n,
+                    in.data + (args->diagonal + top) * in.stride, in.stride, 1,
+                    out.data + (left - args->diagonal) * out.stride, out.stride);
+}
+
+static void run_rounds(const struct kpca_product *args, const float *norms, float *tile) {
+    int64_t down = DIVIDE_UP(args->rows.count, KPCA_TILE), across = DIVIDE_UP(args->columns.count, KPCA_TILE);
+    int64_t shift = GREATER(args->diagonal, 0) / KPCA_TILE;
+    for (int64_t round = across * args->part / args->parts; round < across * (args->part + 1) / args->parts;
+         round++) {
+#pragma omp for schedule(dynamic)
+        for (int64_t i = 0; i < down; i++) {
+            int64_t j = (round + across - (i + shift) % across) % across;
+            bool has_mirror = args->diagonal >= 0 && j >= shift && j < shift + down && j != i + shift;
+            if (tile && !(has_mirror && j < i + shift))
+                add_tile(args, norms, i * KPCA_TILE, j * KPCA_TILE, has_mirror, tile);
+        }
+    }
+}
+
+void cpu_kpca_product(struct stream *stream, const struct kpca_product *args) {
+    float *norms = cpu_scratch(stream, sizeof *norms * (args->rows.count + args->columns.count));
+    if (!norms)
+        return;
+    DEVICE_RUN(stream, points_norms, args->rows, (float)-args->kernel.gamma, norms);
+    DEVICE_RUN(stream, points_norms, args->columns, (float)-args->kernel.gamma, norms + args->rows.count);
+    for (int64_t i = 0; args->part == 0 && i < args->rows.count; i++)
+        memset(args->product.data + i * args->product.stride, 0, sizeof(float) * args->product.columns);
+#pragma omp parallel
+    {
+        float *tile = cpu_scratch(stream, sizeof *tile * KPCA_TILE * KPCA_TILE);
+        run_rounds(args, norms, tile);
+        free(tile);
+    }
+    free(norms);
+}

@@ -1,0 +1,35 @@
+/* The product of a kernel matrix with a few vectors. The matrix is made in tiles and never stored. */
+#pragma once
+#include "kernels/arithmetic.h"
+#include "kernels/points.h"
+
+enum {
+    KPCA_TILE = 256,
+    KPCA_HALF_MAX_BANDS = 256,
+};
+
+/* exp(-gamma |x - y|^2) for a degree of 0, and otherwise (gamma x.y + coef0)^degree. */
+struct kpca_kernel {
+    double gamma, coef0;
+    int degree;
+};
+
+/* product[i] = the sum over j of kernel(row i, column j) * vectors[j].
+ * It takes `parts` calls of about equal cost, with `part` counting from 0, so that a job can stop between. */
+struct kpca_product {
+    struct kpca_kernel kernel;
+    struct points rows, columns;
+    struct tall vectors, product;
+    /* Where the rows are whole tiles of the columns, their first, so that symmetry can save work; or -1. */
+    int64_t diagonal;
+    /* Lets a GPU round the points, the matrix and the vectors to half precision. The kernel must be Gaussian,
+     * the bands at most KPCA_HALF_MAX_BANDS, and the vectors' entries at most 1. */
+    bool half;
+    int part, parts;
+};
+
+/* `norms` is -gamma (|x|^2 + |y|^2). */
+EVERYWHERE float kpca_gaussian(float dot, float norms, float gamma) {
+    float exponent = 2 * gamma * dot + norms;
+    return exp_negative(exponent < 0 ? exponent : 0);
+}

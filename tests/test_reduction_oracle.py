@@ -1,0 +1,58 @@
+"""PCA, MNF, KPCA and ISOMAP of real scenes, against float64 references. The matrices of whole scenes are too slow
+for the references here, so a mask picks some of their pixels; bench/reduction.py checks them whole."""
+
+import functools
+
+import numpy as np
+import pytest
+import reduction_oracle as oracle
+from reduction_checks import METHODS, assert_close, assert_matches, save, scores_of
+
+# Above 4096 pixels KPCA takes its short cuts.
+MASKED_TO = {"kpca": 4500, "isomap": 1500}
+
+
+@functools.cache
+def prepared(path, method):
+    cube = oracle.read_scene(path)
+    ranks = np.random.default_rng(0).permutation(cube[..., 0].size).reshape(cube.shape[:2])
+    mask = ranks < MASKED_TO.get(method, ranks.size)
+    return mask, oracle.reference(method, np.where(mask[..., None], cube, np.nan), 31)[:2]
+
+
+@pytest.mark.parametrize("scene", oracle.SCENES)
+@pytest.mark.parametrize("method", METHODS)
+def test_real_scenes(server, device, data, folder, method, scene):
+    image = data(oracle.SCENES[scene])
+    mask, expected = prepared(image.path, method)
+    inputs = {"image": image} | ({} if mask.all() else {"mask": save(folder, mask.astype(np.uint8))})
+    for count in (10, 30):
+        result = server.run(method, inputs | {"components": count}, device)
+        assert_matches(result, expected, mask.ravel())
+        assert np.isnan(scores_of(result)[~mask.ravel()]).all()
+        assert result.report["pixels"] == mask.sum()
+        assert len(result.report["dropped_bands"]) == (6 if scene == "enmap" else 0)
+        if method in MASKED_TO:
+            assert result.report["exact"] is True
+            assert max(result.report["residuals"]) <= 1e-5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_devices_give_the_same_picture_and_share_models(server, device, data, folder, method):
+    image = data(oracle.SCENES["pines"])
+    inputs = {"image": image, "mask": save(folder, prepared(image.path, method)[0].astype(np.uint8))}
+    on_cpu, result = (server.run(method, inputs | {"components": 6}, kind) for kind in ("cpu", device))
+    assert_close(scores_of(result), scores_of(on_cpu), 0.02)
+    for model, kind in ((on_cpu, device), (result, "cpu"), (result, device)):
+        projected = server.run("project", inputs | {"model": model.href("model")}, kind)
+        assert_close(scores_of(projected), scores_of(on_cpu), 0.02)
+
+
+def test_half_precision_is_used_only_where_it_is_enough(server, device, data, folder):
+    cube = oracle.read_scene(data(oracle.SCENES["pines"]).path)[:70, :70]
+    pixels = oracle.standardised(cube.reshape(-1, 200))
+    inputs = {"image": save(folder, cube), "components": 5}
+    for extra, precision in (({}, "float16"), ({"gamma": 2e-5}, "float32"), ({"precision": "float32"}, "float32")):
+        result = server.run("kpca", inputs | extra, device)
+        assert result.report["precision"] == (precision if device == "cuda" else "float32")
+        assert_matches(result, oracle.kpca(pixels, 6, gamma=extra.get("gamma")))

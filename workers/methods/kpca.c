@@ -1,0 +1,274 @@
+/* Kernel PCA (Schoelkopf et al. 1998). With landmarks it is Nystrom's method: the exact components of a
+ * sample, extended to the other pixels by projection. */
+#include "workers/methods/reduction_steps.h"
+
+#include <cblas.h>
+
+enum {
+    SMALL = 4096,       /* up to so many points, short cuts save nothing */
+    GUESS_LEAST = 2048, /* points that a first guess is made from */
+    GUESS_STRIDE = 16,
+    JACOBI_MAX_POINTS = 4096,
+};
+
+/* The relative error that half precision may add to an eigenvalue, by the estimate in half_error. */
+static const double HALF_ERROR = 3e-5;
+
+struct kpca_limits {
+    int exact, landmarks;
+};
+
+static struct kpca_limits limits_of(const struct device_info *device) {
+    return device->capability == 0        ? (struct kpca_limits){50000, 8192}
+           : device->memory >= 64LL << 30 ? (struct kpca_limits){1100000, 65536}
+                                          : (struct kpca_limits){250000, 32768};
+}
+
+/* Queues the product part by part, each once the last but one is done. */
+static bool run_product(struct task *task, struct kpca_product product, const char *stage,
+                        struct error *err) {
+    struct stream *stream = task->stream;
+    double width = product.half ? ROUND_UP(product.vectors.columns, 32) : product.vectors.columns;
+    double work = (double)product.rows.count * (double)product.columns.count *
+                  (product.rows.values.columns + 64) * (product.half ? width / 32 : 1 + width / 256);
+    product.parts = 1 + (int)(work / (double)reduction_piece(stream, 6e10, product.half ? 2e12 : 1.2e11));
+    struct marker *last = NULL;
+    for (product.part = 0; product.part < product.parts; product.part++) {
+        stream->backend->kpca_product(stream, &product);
+        if (!device_wait_for(stream, last, err) ||
+            !task_progress(task, (double)product.part / product.parts, stage, err))
+            return false;
+        last = product.part + 1 < product.parts ? device_mark(stream) : NULL;
+    }
+    return true;
+}
+
+static bool multiply(void *context, struct task *task, struct tall vectors, struct tall product,
+                     struct error *err) {
+    struct kpca_product own = *(const struct kpca_product *)context;
+    own.vectors = vectors, own.product = product;
+    return run_product(task, own, "finding the components", err);
+}
+
+/* The product with an even sample of the columns is nearly as good a start as a whole pass. */
+static bool guess(void *context, struct task *task, struct tall vectors, struct tall product,
+                  struct error *err) {
+    struct kpca_product own = *(const struct kpca_product *)context;
+    int64_t stride = LESSER(GUESS_STRIDE, own.columns.count / GUESS_LEAST);
+    own.columns.count /= stride;
+    own.columns.values.stride *= stride;
+    own.diagonal = -1;
+    return multiply(&own, task, vectors, product, err);
+}
+
+/* Rounding the matrix moves an eigenvalue by about 2e-4 at first order, and by the noise's energy over the
+ * eigenvalue at second. Rounding the points moves it in proportion to its square root. */
+static double half_error(const struct fitting *fitting, double value) {
+    const struct reduction *model = &fitting->fit->model;
+    double of_points = 4e-4 * sqrt(2 * model->kernel.gamma * fitting->variance / model->bands * value);
+    return (2e-4 + of_points + 1e-8 * model->point_count / value) / value;
+}
+
+static bool solve_iteratively(struct task *task, const struct fitting *fitting, struct points points,
+                              int count, struct eigenpairs *pairs, struct error *err) {
+    const struct reduction_request *request = fitting->request;
+    struct reduction *model = &fitting->fit->model;
+    struct sharing rows = {request->team, points.count, KPCA_TILE};
+    struct share own = team_share(rows);
+    struct kpca_product product = {model->kernel, points_part(points, own.first, own.count), points,
+                                   .diagonal = own.first};
+    struct eigen_problem problem = {
+        rows,     count,           multiply,           points.count > SMALL ? guess : NULL,
+        &product, .centred = true, request->tolerance, .most_passes = request->most_passes};
+    /* Every rank must make the same choices, whatever its device. */
+    double gpus = task->stream->device.capability > 0;
+    if (!team_sum(request->team, &gpus, 1, err))
+        return false;
+    model->half = product.half = gpus > 0 && !request->never_half && model->kernel.degree == 0 &&
+                                 points.count > SMALL && model->bands <= KPCA_HALF_MAX_BANDS &&
+                                 model->kernel.gamma * fitting->variance <= 16;
+    if (model->half) {
+        /* Eigenvalues near the rounding's own may keep it from converging. */
+        struct eigen_problem brief = problem;
+        brief.gives_up = true;
+        brief.most_passes = LESSER(request->most_passes, 20);
+        if (!eigenpairs_find(task, &brief, pairs, err))
+            return false;
+        double least = pairs->values[count - 1];
+        if (pairs->converged && least > 0 && half_error(fitting, least) <= HALF_ERROR)
+            return true;
+        fitting->fit->passes = pairs->passes;
+        model->half = product.half = false;
+    }
+    return eigenpairs_find(task, &problem, pairs, err);
+}
+
+/* The centred kernel matrix in float64, and its rows' means before centring. */
+static void fill_matrix(struct kpca_kernel kernel, const double *points, size_t order, int bands,
+                        double *matrix, double *means) {
+    cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, order, bands, 1, points, bands, 0, matrix, order);
+    for (size_t i = 0; i < order; i++)
+        means[i] = matrix[i * order + i];
+#pragma omp parallel for schedule(dynamic, 16)
+    for (size_t i = 0; i < order; i++)
+        for (size_t j = 0; j <= i; j++) {
+            double dot = matrix[i * order + j];
+            matrix[i * order + j] = matrix[j * order + i] =
+                kernel.degree ? pow(kernel.gamma * dot + kernel.coef0, kernel.degree)
+                              : exp(kernel.gamma * (2 * dot - means[i] - means[j]));
+        }
+    double mean = 0;
+    for (size_t i = 0; i < order; i++) {
+        means[i] = 0;
+        for (size_t j = 0; j < order; j++)
+            means[i] += matrix[i * order + j] / (double)order;
+        mean += means[i] / (double)order;
+    }
+    for (size_t i = 0; i < order; i++)
+        for (size_t j = 0; j < order; j++)
+            matrix[i * order + j] += mean - (means[i] + means[j]);
+}
+
+/* |A v - value v| / value. `work` has room for a vector. */
+static double residual_of(const double *matrix, int order, double value, const double *vector, double *work) {
+    memcpy(work, vector, sizeof *work * order);
+    cblas_dsymv(CblasRowMajor, CblasLower, order, 1, matrix, order, vector, 1, -value, work, 1);
+    return cblas_dnrm2(order, work, 1) / fabs(value);
+}
+
+/* Solves a dense matrix on the device. `row_means` are from before centring. */
+static bool decompose(struct task *task, const double *matrix, const double *row_means, size_t order,
+                      size_t count, struct eigenpairs *pairs, struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct stream *stream = task->stream;
+    double *vectors = device_upload(stream, &scope, matrix, order * order, sizeof *matrix, err);
+    double *values = DEVICE_NEW(stream, &scope, double, order, err);
+    double *top = SCOPE_NEW(&scope, double, (count + 2) * order, err);
+    if (!vectors || !values || !top || !eigenpairs_alloc(task->scope, (int)count, pairs, err) ||
+        !(pairs->vectors = SCOPE_NEW(task->scope, float, order *count, err)) ||
+        !task_progress(task, 0.1, "solving the dense problem", err))
+        return false;
+    double *ascending = top + count * order;
+    DEVICE_RUN(stream, symmetric_eigen, (int)order, vectors, values, .jacobi = true);
+    device_copy(stream, top, vectors + (order - count) * order, sizeof *top * count * order);
+    device_copy(stream, ascending, values + order - count, sizeof *values * count);
+    if (!device_wait(stream, err))
+        return false;
+    for (size_t k = 0; k < count; k++) {
+        const double *vector = top + (count - 1 - k) * order;
+        pairs->values[k] = ascending[count - 1 - k];
+        pairs->residuals[k] = residual_of(matrix, (int)order, pairs->values[k], vector, ascending + order);
+        pairs->means[k] = cblas_ddot(order, row_means, 1, vector, 1);
+        for (size_t i = 0; i < order; i++)
+            pairs->vectors[i * count + k] = (float)vector[i];
+    }
+    return eigenpairs_fix_signs(pairs, (int64_t)order, (int)count, err);
+}
+
+static bool solve_densely(struct task *task, const struct reduction *model, struct points points, int count,
+                          struct eigenpairs *pairs, struct error *err) {
+    SCOPED struct scope scope = {0};
+    size_t order = points.count, size = order * model->bands;
+    float *narrow = SCOPE_NEW(&scope, float, size, err);
+    double *matrix = SCOPE_NEW(&scope, double, order *order + order + size, err);
+    if (!narrow || !matrix)
+        return false;
+    double *means = matrix + order * order, *wide = means + order;
+    device_copy(task->stream, narrow, points.values.data, sizeof *narrow * size);
+    if (!device_wait(task->stream, err))
+        return false;
+    for (size_t i = 0; i < size; i++)
+        wide[i] = narrow[i];
+    fill_matrix(model->kernel, wide, order, model->bands, matrix, means);
+    return decompose(task, matrix, means, order, count, pairs, err);
+}
+
+/* The linear kernel's components are the principal components, which need no limit on the pixels. */
+static bool fit_linear(struct task *task, const struct fitting *fitting, struct error *err) {
+    struct reduction_fit *fit = fitting->fit;
+    struct reduction *model = &fit->model;
+    if (!pca_fit(task, fitting, err))
+        return false;
+    size_t bands = model->bands, count = model->components;
+    double *values = SCOPE_NEW(task->scope, double, 2 * count, err);
+    for (size_t k = 0; values && k < count; k++) {
+        for (size_t i = 0; i < bands; i++) {
+            double left = -model->eigenvalues[k] * model->weights[i * count + k];
+            for (size_t j = 0; j < bands; j++)
+                left += fitting->moments.covariance[i * bands + j] * model->scales[i] * model->scales[j] *
+                        model->weights[j * count + k];
+            values[count + k] = hypot(values[count + k], left / model->eigenvalues[k]);
+        }
+        values[k] = model->eigenvalues[k] * (double)(fit->pixels - 1);
+    }
+    model->eigenvalues = values;
+    fit->residuals = values ? values + count : NULL;
+    return values;
+}
+
+/* A polynomial kernel can pass float32's range even where the pixels do not. */
+static bool check_range(const struct fitting *fitting, struct error *err) {
+    const struct kpca_kernel *kernel = &fitting->fit->model.kernel;
+    double square = fitting->request->standardise ? fitting->variance : fitting->mean_square;
+    return pow(kernel->gamma * square + fabs(kernel->coef0), kernel->degree) < 1e28 ||
+           FAIL(err, ERROR_INPUT, "degree",
+                "The polynomial kernel's values are too large to hold. Lower degree or gamma, or set "
+                "standardize.");
+}
+
+bool kpca_fit(struct task *task, const struct fitting *fitting, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct reduction_request *request = fitting->request;
+    struct reduction_fit *fit = fitting->fit;
+    struct reduction *model = &fit->model;
+    model->kernel = request->kernel;
+    if (model->kernel.gamma == 0)
+        model->kernel.gamma = 1. / (model->bands - fit->constant_bands);
+    if (model->kernel.degree == 1 && model->kernel.gamma == 1 && !request->jacobi && !request->landmarks)
+        return fit_linear(task, fitting, err);
+    struct kpca_limits limits = limits_of(&task->stream->device);
+    bool fits = fit->pixels <= LESSER(limits.exact, REDUCTION_MAX_VALUES / model->bands) || request->jacobi;
+    int64_t order = request->landmarks ? request->landmarks : fits ? fit->pixels : limits.landmarks;
+    order = LESSER(order, fit->pixels);
+    if (request->jacobi && order > JACOBI_MAX_POINTS)
+        return FAIL(err, ERROR_TOO_LARGE, "solver",
+                    "The Jacobi solver takes at most %d pixels, and this job has %lld. Set landmarks, or use "
+                    "the Lanczos solver.",
+                    JACOBI_MAX_POINTS, (long long)order);
+    fit->exact = order == fit->pixels;
+    model->landmark_count = (int)order;
+    int count;
+    struct points points;
+    struct eigenpairs pairs;
+    struct task reading = task_part(task, 0, 0.05), solving = task_part(task, 0.05, 1);
+    /* What float32 leaves of a Gaussian kernel's entries, as an eigenvalue. */
+    double noise = model->kernel.degree ? 0 : 1e-6 * sqrt((double)order);
+    return check_range(fitting, err) && reduction_count(fitting, order, &count, err) &&
+           reduction_collect(&reading, &scope, fitting, order, &points, err) &&
+           (request->jacobi ? solve_densely(&solving, model, points, count, &pairs, err)
+                            : solve_iteratively(&solving, fitting, points, count, &pairs, err)) &&
+           reduction_adopt(task, fitting, points, &pairs, count, 1, noise, err);
+}
+
+static bool score(void *context, struct task *task, struct points pixels, struct tall sums,
+                  struct error *err) {
+    struct kpca_product own = *(const struct kpca_product *)context;
+    own.rows = pixels, own.product = sums;
+    return run_product(task, own, "projecting", err);
+}
+
+bool kpca_scorer(struct task *task, struct scope *scope, const struct reduction *model, struct scorer *scorer,
+                 struct error *err) {
+    struct kpca_product *product = SCOPE_NEW(scope, struct kpca_product, 1, err);
+    if (!product)
+        return false;
+    *product = (struct kpca_product){
+        model->kernel,
+        .columns = points_upload(task->stream, scope, model->points, model->point_count, model->bands, err),
+        .vectors =
+            points_upload(task->stream, scope, model->vectors, model->point_count, model->components, err)
+                .values,
+        .diagonal = -1, .half = model->half};
+    *scorer = (struct scorer){score, product};
+    return product->columns.values.data && product->vectors.data;
+}

@@ -1,0 +1,61 @@
+/* The project process. */
+#include "base/json.h"
+#include "workers/process.h"
+#include "workers/processes/common/reduced_image.h"
+#include "workers/processes/common/signature.h"
+
+struct arguments {
+    struct file image, model, mask;
+    bool compress;
+};
+
+static bool run(struct job *job, const void *given, struct error *err) {
+    const struct arguments *arguments = given;
+    struct task *task = job_task(job);
+    struct reduction_file stored;
+    struct masked_image image;
+    int64_t valid;
+    if (!reduction_file_read(task->scope, &arguments->model, &stored, err) ||
+        !masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
+        !signature_check(stored.signature, "the model's training image", image.raster, err) ||
+        !signature_check_flags(stored.model.sources, stored.model.bands, image.raster, err) ||
+        !reduced_image_write(job, task, &image, &stored, NULL, arguments->compress, &valid, err))
+        return false;
+    if (valid == 0)
+        return FAIL(err, ERROR_INPUT, "image",
+                    "%s has no valid pixel: each is no-data in at least one band that the model uses%s.",
+                    arguments->image.address, image.mask ? ", or is left out by the mask" : "");
+    json_t *report = job_report(job);
+    json_put(report, "method", json_string(reduction_names[stored.model.method]));
+    json_put(report, "components", json_integer(stored.model.components));
+    json_put(report, "pixels", json_integer(valid));
+    json_put(report, "nodata_pixels", json_integer(image.raster->width * image.raster->height - valid));
+    json_put(report, "model_hash", json_string(stored.hash));
+    job_time_rest(job, PHASE_COMPUTE);
+    return true;
+}
+
+#define AT(member) offsetof(struct arguments, member)
+static const struct input inputs[] = {
+    {"image", "The image to reduce, of the same bands as the model was fitted to.", INPUT_FILE, AT(image),
+     .required = true},
+    {"model", "A model from pca, mnf, kpca or isomap.", INPUT_FILE, AT(model), .required = true},
+    {"mask", MASK_HELP, INPUT_FILE, .offset = AT(mask)},
+    {"compress", "Compress the image with DEFLATE.", INPUT_BOOLEAN, AT(compress), .fallback = "false"},
+};
+
+static const struct output outputs[] = {REDUCED_IMAGE_OUTPUT, REDUCED_PREVIEW_OUTPUT};
+
+const struct process project_process = {
+    .id = "project",
+    .title = "Reduce an image with a saved model",
+    .help =
+        "Gives another scene the same components as the scene that a model was fitted to. The image streams "
+        "through, so it may be larger than memory.",
+    .inputs = inputs,
+    .input_count = COUNT_OF(inputs),
+    .outputs = outputs,
+    .output_count = COUNT_OF(outputs),
+    .arguments_size = sizeof(struct arguments),
+    .run = run,
+};
