@@ -57,7 +57,9 @@ class Bench:
         source, target = self.folder / "pixels", self.folder / "scores"
         pixels.tofile(source)
         width = 145 if len(pixels) % 145 == 0 else 250
-        results = program("reduction_memory", device, method, source, width, len(pixels) // width, 200, 10, runs, target)
+        results = program(
+            "reduction_memory", device, method, source, width, len(pixels) // width, 200, 10, runs, target
+        )
         seconds = statistics.median(result["seconds"] for result in results[1:] or results)
         assert results[-1]["exact"]
         return {**results[-1], "seconds": seconds, "scores": np.fromfile(target, np.float32).reshape(10, -1).T}

@@ -36,8 +36,9 @@ static const struct backend *module_load(struct error *err) {
         return FAIL_NULL(
             err, ERROR_DEVICE, NULL,
             "This build is CPU-only. Install CUDA Toolkit 12 or 13 and build again to use a GPU.");
-    /* Otherwise each kernel loads at its first launch, which may wait for every other job's work. */
-    (void)setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    /* A kernel's first launch may then wait for other jobs' work. But the setting covers NVIDIA's libraries
+     * too, and loading all of cuBLAS takes 3 s and 1.6 GB. */
+    (void)setenv("CUDA_MODULE_LOADING", "LAZY", 0);
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!module) {
         const char *cause = dlerror();

@@ -29,7 +29,7 @@ struct pixels_convert {
 /* NaN for no-data, and for a value beyond a float's range. */
 EVERYWHERE float pixel_value(double sample, const struct band_coding *coding) {
     float value = (float)(sample * coding->scale + coding->offset);
-    return (sample != coding->nodata) & (fabsf(value) <= 0x1.fffffep127F) ? value : NAN;
+    return ((sample != coding->nodata) & (fabsf(value) <= 0x1.fffffep127F)) ? value : NAN;
 }
 
 EVERYWHERE bool pixel_is_unmasked(const struct pixels_convert *args, int64_t pixel) {

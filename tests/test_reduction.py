@@ -44,6 +44,14 @@ def test_fit_and_project_another_scene(server, device, folder, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
+def test_signs_are_fixed(server, device, folder, method):
+    result = server.run(method, {"image": save(folder, mixtures()), "components": 8}, device)
+    tensors = safetensors.numpy.load(result.content("model"))
+    vectors = tensors["weights" if method in ("pca", "mnf") else "vectors"]
+    assert (vectors.max(0) > -vectors.min(0)).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_no_data_masks_and_useless_bands_do_no_harm(server, device, folder, method):
     cube = mixtures()
     mask = np.ones(cube.shape[:2], np.float32)

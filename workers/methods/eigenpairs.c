@@ -12,8 +12,7 @@ enum {
     LOCKED = 4, /* leading columns: the constant vector of a centred problem, and zeros for alignment */
     MOST_BLOCKS = 8,
     MOST_ROUNDS = 6,
-    FIRST_CHECK = 3, /* no earlier pass is likely to have converged */
-    UNGUESSED = 4,   /* vectors that stay random, in case the guess is blind to some eigenvector */
+    UNGUESSED = 4, /* vectors that stay random, in case the guess is blind to some eigenvector */
     RANDOM_ROWS = 1021,
 };
 
@@ -294,20 +293,29 @@ static bool restart(struct lanczos *self, int kept, struct error *err) {
     return true;
 }
 
+/* The fewest passes in which a residual is likely to reach the tolerance: at best it falls a hundredfold in
+ * each. */
+static int passes_needed(const struct eigen_problem *problem, double residual) {
+    return problem->fixed_passes ? problem->fixed_passes
+                                 : (int)CLAMP(ceil(log10(residual / problem->tolerance) / 2), 1, 4);
+}
+
 static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error *err) {
     const struct eigen_problem *problem = self->problem;
     int most = problem->fixed_passes  ? problem->fixed_passes
                : problem->most_passes ? problem->most_passes
                                       : 100;
+    int next_check = 1 + passes_needed(problem, 1);
     for (pairs->passes = 1;; pairs->passes++) {
         if (!pass(self, pairs->passes, err))
             return false;
         bool is_full = self->used + self->width > self->capacity, is_last = pairs->passes == most;
-        if (!is_full && !is_last && (problem->fixed_passes || pairs->passes < FIRST_CHECK))
+        if (!is_full && !is_last && pairs->passes < next_check)
             continue;
         if (!estimate(self, is_full ? 2 * self->width : problem->count, pairs, err))
             return false;
         double worst = pairs->residuals[cblas_idamax(problem->count, pairs->residuals, 1)];
+        next_check = pairs->passes + passes_needed(problem, worst);
         pairs->converged = worst <= problem->tolerance;
         if (problem->fixed_passes ? is_last : pairs->converged || (is_last && problem->gives_up))
             return true;
@@ -328,25 +336,32 @@ bool eigenpairs_alloc(struct scope *scope, int count, struct eigenpairs *pairs, 
     return figures;
 }
 
+/* Many rows are taken as one, so that the loops vectorise whatever the count. */
 bool eigenpairs_fix_signs(struct eigenpairs *pairs, int64_t order, int count, struct error *err) {
-    float *vectors = pairs->vectors;
     SCOPED struct scope scope = {0};
-    float *restrict highest = SCOPE_NEW(&scope, float, count, err);
-    float *restrict lowest = SCOPE_NEW(&scope, float, count, err);
-    if (!highest || !lowest)
+    int64_t run = 32 * (int64_t)count, total = order * count;
+    float *restrict highest = SCOPE_NEW(&scope, float, run, err), *restrict lowest =
+                                                                      SCOPE_NEW(&scope, float, run, err);
+    float *restrict signs = SCOPE_NEW(&scope, float, run, err), *restrict vectors = pairs->vectors;
+    if (!highest || !lowest || !signs)
         return false;
-    for (const float *row = vectors; row < vectors + order * count; row += count)
-        for (int k = 0; k < count; k++) {
-            highest[k] = GREATER(highest[k], row[k]);
-            lowest[k] = LESSER(lowest[k], row[k]);
+    for (int64_t first = 0; first < total; first += run)
+        for (int64_t i = 0, end = LESSER(run, total - first); i < end; i++) {
+            highest[i] = GREATER(highest[i], vectors[first + i]);
+            lowest[i] = LESSER(lowest[i], vectors[first + i]);
         }
     for (int k = 0; k < count; k++) {
-        highest[k] = highest[k] < -lowest[k] ? -1 : 1;
-        pairs->means[k] *= highest[k];
+        float sign = highest[k + count * cblas_isamax(32, highest + k, count)] <
+                             -lowest[k + count * cblas_isamax(32, lowest + k, count)]
+                         ? -1
+                         : 1;
+        for (int64_t i = k; i < run; i += count)
+            signs[i] = sign;
+        pairs->means[k] *= sign;
     }
-    for (float *row = vectors; row < vectors + order * count; row += count)
-        for (int k = 0; k < count; k++)
-            row[k] *= highest[k];
+    for (int64_t first = 0; first < total; first += run)
+        for (int64_t i = 0, end = LESSER(run, total - first); i < end; i++)
+            vectors[first + i] *= signs[i];
     return true;
 }
 

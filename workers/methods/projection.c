@@ -92,19 +92,21 @@ bool reduction_scores(struct task *task, const struct reduction_fit *fit, const 
     int64_t count = model->components, width = cube->width;
     int step = (int)CLAMP((16 << 20) / (count * width), 1, cube->height);
     struct staging buffer; /* pinned memory is kept between jobs, so it costs no page faults */
-    if (!device_staging(task->stream, &scope, sizeof(float) * count * step * width, &buffer, err))
+    float *lengths = SCOPE_NEW(&scope, float, count, err);
+    if (!lengths || !device_staging(task->stream, &scope, sizeof(float) * count * step * width, &buffer, err))
         return false;
+    for (int64_t k = 0; k < count; k++)
+        lengths[k] = (float)sqrt(model->eigenvalues[k]);
     float *planes = buffer.host;
     for (int row = 0; row < cube->height; row += step) {
         struct score_rows rows = {row, LESSER(step, cube->height - row), planes};
         int64_t size = rows.rows * width;
-        for (int64_t k = 0; k < count; k++) {
-            float length = (float)sqrt(model->eigenvalues[k]), *plane = planes + k * size;
-            for (int64_t i = 0; fit->pixels < width * cube->height && i < size; i++)
-                plane[i] = NAN;
-            for (int64_t point = 0; point < model->point_count; point++)
-                if ((uint64_t)(fit->places[point] - row * width) < (uint64_t)size)
-                    plane[fit->places[point] - row * width] = model->vectors[point * count + k] * length;
+        for (int64_t i = 0; fit->pixels < width * cube->height && i < count * size; i++)
+            planes[i] = NAN;
+        for (int64_t point = 0; point < model->point_count; point++) {
+            int64_t place = fit->places[point] - row * width;
+            for (int64_t k = 0; place >= 0 && place < size && k < count; k++)
+                planes[k * size + place] = model->vectors[point * count + k] * lengths[k];
         }
         if (!task_progress(task, (double)row / cube->height, "writing the components", err) ||
             !sink.take(sink.context, &rows, err))
