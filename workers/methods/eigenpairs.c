@@ -89,7 +89,7 @@ static bool factorise(struct lanczos *self, bool is_last) {
         double *row = r + (size_t)i * width, whole = squares[i * width + i], left = row[i];
         bool is_dropped = whole < 1e-60 || (is_last && left < 1e-2 * whole), is_lost = left < 1e-6 * whole;
         double pivot = is_dropped ? 0 : sqrt(is_lost ? 1e-6 * whole : left);
-        is_settled &= is_dropped || left >= 1e-2 * whole;
+        is_settled &= is_dropped || left >= 0.5 * whole;
         for (int j = 0; j < width; j++)
             row[j] = j == i ? pivot : j < i || is_dropped || is_lost ? 0 : row[j] / pivot;
         for (int j = i + 1; j < width; j++)
