@@ -158,6 +158,49 @@ def test_no_data_and_bad_bands_stay_out(server, folder, device):
     assert result.report["overall_accuracy"] > 0.85
 
 
+@pytest.mark.parametrize("fill", [0, -9999, -32768, 65535, -3.4e38])
+def test_untagged_fill_stays_out_of_the_statistics(server, folder, device, fill):
+    cube, labels = fields(1)
+    spectra = cube[:, :25].reshape(-1, cube.shape[2]).astype(float)
+    cube[:, 25:], labels[:, 25:] = fill, 0
+    result = train(server, request(folder, cube, labels), device)
+    tensors = Model(result.content("model")).tensors
+    np.testing.assert_allclose(tensors["bands.mean"], spectra.mean(0), rtol=1e-5)
+    np.testing.assert_allclose(tensors["bands.deviation"], spectra.std(0), rtol=1e-5)
+    assert [text for text in result.report["warnings"] if f"About 360 pixels hold only fill, such as {fill:g}," in text]
+
+
+def test_a_stray_no_data_value_does_not_flatten_its_band(server, folder):
+    cube, labels = fields(1)
+    deviation = cube[..., 2].std()
+    cube[3, 4, 2] = -3.4e38
+    model = Model(train(server, request(folder, cube, labels)).content("model"))
+    assert model.tensors["bands.deviation"][2] == pytest.approx(deviation, rel=0.01)
+
+
+@pytest.mark.parametrize(("nodata", "warnings"), [("255", 1), ("0", 0)])
+def test_labels_numbered_from_0_get_a_warning(server, folder, nodata, warnings):
+    cube, labels = fields(1, numbers=(0, 1, 2))
+    tifffile.imwrite((folder / "tagged.tif").path, labels, extratags=[(42113, "s", 0, nodata)])
+    result = train(server, {**request(folder, cube, labels), "labels": folder / "tagged.tif"})
+    assert sum("if 0 is a class" in text for text in result.report["warnings"]) == warnings
+
+
+def test_an_image_that_both_trains_and_tests_gets_a_warning(server, folder):
+    first, second = request(folder / "a", *fields(1)), request(folder / "b", *fields(2))
+    inputs = {**first, "test_image": second["image"], "test_labels": second["labels"]}
+    assert train(server, inputs).report["warnings"] == []
+    both = {name: [first[name], second[name]] for name in ("image", "labels")}
+    (warning,) = train(server, {**inputs, **both}).report["warnings"]
+    assert "b/image.npy is given more than once" in warning
+
+
+@pytest.mark.parametrize("name", ["gap", "block_size"])
+def test_a_setting_of_blocks_is_not_ignored_by_a_random_split(server, folder, name):
+    problem = server.refuse("cube-cnn-train", request(folder, *fields(1), train_fraction=0.3, **{name: 7}))
+    assert problem["field"] == name
+
+
 def test_a_running_training_reports_progress_and_can_be_cancelled(server, folder, device):
     job = server.submit("cube-cnn-train", request(folder, *fields(0), steps=10_000_000, context="3x3"), device)
     wait_until(lambda: server.get(f"/jobs/{job}").get("message") == "training", "training to begin")

@@ -2,6 +2,7 @@
 #include "workers/formats/labels.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 enum { STRIP_BYTES = 4 << 20 };
@@ -55,12 +56,14 @@ static bool check_fit(const struct raster *labels, const struct raster *image, s
 }
 
 static bool convert(const struct raster *raster, const void *samples, int64_t first, int64_t count,
-                    uint16_t *numbers, bool *occurs, struct error *err) {
+                    uint16_t *numbers, bool *occurs, bool *has_nodata, struct error *err) {
     struct band_coding coding = raster->coding[0];
     for (int64_t i = 0; i < count; i++) {
         double sample = sample_at(samples, raster->type, i), value = sample * coding.scale + coding.offset;
-        if (!sample_is_valid(sample, coding.nodata))
+        if (!sample_is_valid(sample, coding.nodata)) {
+            *has_nodata = true;
             continue;
+        }
         if (!(value >= 0 && value <= LABEL_MAX) || value != (uint16_t)value)
             return FAIL(err, ERROR_INPUT, raster->file.field,
                         "%s holds %.9g at row %" PRId64 ", column %" PRId64
@@ -110,11 +113,13 @@ bool labels_read(struct scope *scope, const struct file *file, const struct rast
     labels->numbers = SCOPE_NEW(scope, uint16_t, (size_t)(width * raster->height), err);
     if (!samples || !occurs || !labels->numbers)
         return false;
+    bool has_nodata = !isnan(raster->coding[0].nodata);
     for (int64_t row = 0; row < raster->height; row += step) {
         int64_t rows = LESSER(step, raster->height - row);
         if (!raster_read(raster, row, rows, samples, err) ||
-            !convert(raster, samples, row * width, rows * width, labels->numbers, occurs, err))
+            !convert(raster, samples, row * width, rows * width, labels->numbers, occurs, &has_nodata, err))
             return false;
     }
+    labels->zero_may_be_class = occurs[0] && has_nodata;
     return make_legend(scope, raster, occurs, &labels->legend, err);
 }

@@ -17,8 +17,9 @@ struct legend {
 void legend_colour(int number, uint8_t rgb[3]);
 
 struct labels {
-    uint16_t *numbers;    /* [height][width] class numbers; 0 where unlabelled or no-data */
-    struct legend legend; /* the classes that occur */
+    uint16_t *numbers;      /* [height][width] class numbers; 0 where unlabelled or no-data */
+    struct legend legend;   /* the classes that occur */
+    bool zero_may_be_class; /* 0 occurs, though the file marks no-data in another way */
 };
 
 /* Reads the labels of `image`. Refuses another size or grid, several bands, and values that are not whole

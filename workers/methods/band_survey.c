@@ -11,6 +11,7 @@ enum { POOL = 4096 };
 struct pool {
     int bands, count, filled; /* the first `filled` have their spectra */
     const bool *flagged;
+    struct untagged_fill *fill;
     uint64_t limit, pixels_seen;
     struct entry {
         uint64_t hash;
@@ -19,12 +20,31 @@ struct pool {
     float *spectra; /* [POOL][bands], NaN for no-data */
 };
 
-static float value_at(const struct cube *cube, const struct strip *strip, int64_t start, int64_t band_stride,
-                      int band) {
-    const struct band_coding *coding = &cube->coding[band];
-    double sample = sample_at(strip->data, strip->type, start + band * band_stride);
+static bool is_customary_nodata(double sample) {
+    return sample == -999 || sample == -9999 || sample == -INT16_MAX || sample == INT16_MIN ||
+           sample == INT16_MAX || sample == UINT16_MAX || fabs(sample) >= 1e30;
+}
+
+static float value_of(double sample, const struct band_coding *coding) {
     float value = (float)(sample * coding->scale + coding->offset);
-    return sample != coding->nodata && isfinite(value) ? value : NAN;
+    return sample != coding->nodata && !is_customary_nodata(sample) && isfinite(value) ? value : NAN;
+}
+
+/* Counts the pixel if it is untagged fill, for as many pixels as it stands for. */
+static bool has_data(struct pool *pool, const struct cube *cube, const struct strip *strip, int64_t start,
+                     int64_t band_stride) {
+    double fill = NAN;
+    for (int band = 0; band < pool->bands; band++) {
+        double sample = sample_at(strip->data, strip->type, start + band * band_stride);
+        if (pool->flagged[band] || !sample_is_valid(sample, cube->coding[band].nodata))
+            continue;
+        if (sample != 0 && !is_customary_nodata(sample))
+            return true;
+        fill = sample;
+    }
+    if (!isnan(fill))
+        *pool->fill = (struct untagged_fill){pool->fill->pixels + 0x1p64 / (double)pool->limit, fill};
+    return false;
 }
 
 static void thin_pool(struct pool *pool) {
@@ -49,11 +69,7 @@ static void sample_strip(struct pool *pool, const struct cube *cube, const struc
         if (hash > pool->limit)
             continue;
         int64_t start = pixel / strip->width * strides.y + pixel % strip->width * strides.x;
-        int band = 0;
-        while (band < pool->bands &&
-               (pool->flagged[band] || isnan(value_at(cube, strip, start, strides.band, band))))
-            band++;
-        if (band < pool->bands)
+        if (has_data(pool, cube, strip, start, strides.band))
             pool->entries[pool->count++] = (struct entry){hash, start};
         while (pool->count == POOL)
             thin_pool(pool);
@@ -62,7 +78,8 @@ static void sample_strip(struct pool *pool, const struct cube *cube, const struc
     for (int i = pool->filled; i < pool->count; i++)
         for (int band = 0; band < pool->bands; band++)
             pool->spectra[(size_t)i * pool->bands + band] =
-                value_at(cube, strip, pool->entries[i].start, strides.band, band);
+                value_of(sample_at(strip->data, strip->type, pool->entries[i].start + band * strides.band),
+                         &cube->coding[band]);
     pool->filled = pool->count;
 }
 
@@ -154,12 +171,15 @@ static bool find_guide(struct scope *owner, const float *columns, int count, str
 }
 
 bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged,
-                 struct band_survey *survey, struct error *err) {
+                 struct band_survey *survey, struct untagged_fill *fill, struct error *err) {
     SCOPED struct scope scope = {0};
+    *fill = (struct untagged_fill){0};
     struct task local = *task;
     local.scope = &scope;
-    struct pool pool = {
-        .flagged = flagged, .limit = UINT64_MAX, .entries = SCOPE_NEW(&scope, struct entry, POOL, err)};
+    struct pool pool = {.flagged = flagged,
+                        .fill = fill,
+                        .limit = UINT64_MAX,
+                        .entries = SCOPE_NEW(&scope, struct entry, POOL, err)};
     if (!pool.entries)
         return false;
     for (int index = 0; index < cubes->count; index++)
@@ -167,7 +187,7 @@ bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagg
             return false;
     if (!pool.count)
         return FAIL(err, ERROR_INPUT, "image",
-                    "The image has no data: every pixel is no-data, or every band is flagged bad.");
+                    "The image has no data: every pixel is 0 or no-data, or every band is flagged bad.");
     float *columns = SCOPE_NEW(&scope, float, (size_t)pool.count *pool.bands, err);
     return columns && measure_bands(task->scope, &pool, columns, survey, err) &&
            find_guide(task->scope, columns, pool.count, survey, err);

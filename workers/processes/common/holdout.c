@@ -18,6 +18,10 @@ bool holdout_rule(const struct job *job, const struct holdout_inputs *inputs, st
     if (rule->kind == SPLIT_BLOCKS && inputs->train_per_class)
         return FAIL(err, ERROR_INPUT, "train_per_class",
                     "`train_per_class` is for a random split. For blocks, give `train_fraction`.");
+    const char *of_blocks = inputs->block_size ? "block_size" : job_has_input(job, "gap") ? "gap" : NULL;
+    if (rule->kind != SPLIT_BLOCKS && of_blocks)
+        return FAIL(err, ERROR_INPUT, of_blocks, "`%s` is for a block split. Set `split` to blocks.",
+                    of_blocks);
     if (inputs->train_per_class && inputs->train_fraction)
         return FAIL(err, ERROR_INPUT, "train_per_class",
                     "Give `train_fraction` or `train_per_class`, not both.");

@@ -24,16 +24,16 @@ extern const char *const holdout_splits[];
     {"split", "Holds labels out, to measure accuracy: `random` pixels of each class, or square `blocks` "     \
      "with a gap. Unset, it is `random` if a share to train on is given, and otherwise all labels train.",    \
      INPUT_CHOICE, HOLDOUT_AT(split), .choices = holdout_splits,                                              \
-     .presets = "{\"blocks\": {\"train_fraction\": 0.4}}"},                                                   \
+     .presets = "{\"blocks\": {\"train_fraction\": 0.4, \"block_size\": 15, \"gap\": 7}}"},                   \
     {"train_fraction", "The share of the labels that a split trains on. Unset, 0.1 for `random` and 0.4 for " \
      "`blocks`.", INPUT_NUMBER, HOLDOUT_AT(train_fraction), .minimum = 0.000001, .maximum = 0.999},           \
     {"train_per_class", "Pixels of each class that a random split trains on, in place of `train_fraction`. "  \
      "A class with no more than that gives half.",                                                            \
      INPUT_INTEGER, HOLDOUT_AT(train_per_class), .minimum = 1, .maximum = 1e9},                               \
-    {"block_size", "The side of a block, in pixels.",                                                         \
-     INPUT_INTEGER, HOLDOUT_AT(block_size), .minimum = 2, .maximum = 100000, .fallback = "15"},               \
-    {"gap", "With `blocks`, labels within this many pixels of a training pixel are left out of the test.",    \
-     INPUT_INTEGER, HOLDOUT_AT(gap), .minimum = 0, .maximum = 100000, .fallback = "7"},                       \
+    {"block_size", "With `blocks`, the side of a block, in pixels. Unset, 15.",                               \
+     INPUT_INTEGER, HOLDOUT_AT(block_size), .minimum = 2, .maximum = 100000},                                 \
+    {"gap", "With `blocks`, labels within this many pixels of a training pixel do not test. Unset, 7.",       \
+     INPUT_INTEGER, HOLDOUT_AT(gap), .minimum = 0, .maximum = 100000},                                        \
     {"test_image", "The image or tiles that `test_labels` belong to, if not `image`.",                        \
      INPUT_FILE, HOLDOUT_AT(scenes.test_image), .list = true},                                                \
     {"test_labels", "Labels that only measure accuracy, in place of a split.",                                \

@@ -1,8 +1,10 @@
 #include "workers/processes/common/labelled_scenes.h"
 
+#include "base/json.h"
 #include "workers/processes/common/pairing.h"
 #include "workers/processes/common/signature.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum { MOST_KEPT_OPEN = 16 };
@@ -23,6 +25,7 @@ struct reader {
         const uint16_t *training, *testing;
     } * labels;
     struct known_class *classes; /* by number */
+    bool warned_of_zero;
 };
 
 struct raster_cube *labelled_scenes_open(const struct labelled_scenes *scenes, int index, struct scope *scope,
@@ -51,6 +54,11 @@ static const uint16_t *read_labels(struct reader *reader, const struct file *fil
         if (labels.numbers[pixel])
             numbers[pixel] = labels.numbers[pixel];
     job_time(reader->scenes->job, PHASE_READ, clock_seconds() - start);
+    if (labels.zero_may_be_class && !reader->warned_of_zero)
+        job_warn(reader->scenes->job,
+                 "%s has 0s as well as a no-data value. Both mean unlabelled: if 0 is a class, renumber it.",
+                 file->address);
+    reader->warned_of_zero |= labels.zero_may_be_class;
     for (int i = 0; i < labels.legend.count; i++) {
         struct known_class *known = &reader->classes[labels.legend.numbers[i]];
         const char *name = labels.legend.names ? labels.legend.names[i] : NULL;
@@ -189,6 +197,24 @@ static bool same_files(const struct list *a, const struct list *b) {
     return same;
 }
 
+/* Each mention of an image is a tile of its own, so nothing else would notice a pixel in both roles. */
+static void warn_of_repeated_image(const struct labelled_scenes *scenes) {
+    JSON_SCOPED json_t *seen = json_object();
+    for (int index = 0; index < scenes->truth.tile_count; index++) {
+        const struct file *image = &scenes->scenes[index].image;
+        char key[4096];
+        (void)snprintf(key, sizeof key, "%s#%s", image->address, image->variable ? image->variable : "");
+        if (json_object_get(seen, key)) {
+            job_warn(scenes->job,
+                     "%s is given more than once. A pixel that trains in one copy may test in another, which "
+                     "flatters the accuracy.",
+                     image->address);
+            return;
+        }
+        (void)json_object_set_new_nocheck(seen, key, json_true());
+    }
+}
+
 bool labelled_scenes_read(struct job *job, const struct scene_inputs *inputs, int most_classes,
                           struct labelled_scenes *scenes, struct error *err) {
     SCOPED struct scope scope = {0};
@@ -216,5 +242,6 @@ bool labelled_scenes_read(struct job *job, const struct scene_inputs *inputs, in
     for (int index = 0; index < count; index++)
         if (!read_tile(&reader, index, err))
             return false;
+    warn_of_repeated_image(scenes);
     return number_classes(&reader, most_classes, err) && merge_labels(&reader, err);
 }

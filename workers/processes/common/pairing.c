@@ -79,10 +79,11 @@ static bool check_partners(const struct members *images, const struct members *l
                     : i == labels->count ? -1
                                          : by_key(&images->items[i], &labels->items[i]);
         if (order)
-            return FAIL(
-                err, ERROR_INPUT, field,
-                "%s has no %s of a matching name. Name each image and its labels alike, or give two lists.",
-                (order < 0 ? images : labels)->items[i].file.address, order < 0 ? "labels" : "image");
+            return FAIL(err, ERROR_INPUT, field,
+                        "%s has no %s of a matching name, among %d images and %d label files. Name each "
+                        "image and its labels alike, or give two lists.",
+                        (order < 0 ? images : labels)->items[i].file.address, order < 0 ? "labels" : "image",
+                        images->count, labels->count);
         if (i && by_key(&images->items[i - 1], &images->items[i]) == 0)
             return FAIL(err, ERROR_INPUT, field,
                         "%s and %s differ only in their extensions. Rename one, or give two lists.",
