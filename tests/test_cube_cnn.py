@@ -131,6 +131,20 @@ def test_samples_beyond_their_memory_train_in_turns(server, folder, device):
     assert in_turns.report["training_accuracy"] > 0.97
 
 
+def test_many_turns_leave_the_folds_enough_steps(server, folder):
+    inputs = request(folder, *fields(0, (200, 200), 40, range(1, 9), side=20), steps=240, sample_memory=1)
+    assert train(server, inputs).report["cross_validation"]["accuracy"] > 0.9
+
+
+def test_a_scene_in_other_units_gets_a_warning(server, folder):
+    model = train(server, request(folder, *fields(1))).href("model")
+    for factor, warnings in [(1, 0), (1e-4, 1), (10, 1)]:
+        cube = fields(2)[0] * factor
+        cube[:20] = np.nan
+        result = server.run("cube-cnn-classify", {"image": save(folder / "next.npy", cube), "model": model})
+        assert sum("same units" in text for text in result.report["warnings"]) == warnings
+
+
 def test_jobs_at_once_give_what_they_give_alone(server, folder, device):
     inputs = request(folder, *fields(0, bands=60, noise=2), split="random")
 

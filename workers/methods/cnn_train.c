@@ -5,6 +5,7 @@
 enum {
     CONTEXTS = 2,
     SCORED_AT_ONCE = 16384,
+    ENOUGH_FOLD_STEPS = 1000,
     MOST_SHIFTED = 20000,   /* more training pixels than this gain too little from nine times the memory */
     MOST_SAMPLES = 1 << 27, /* so that 32 bits number their spectra */
 };
@@ -102,7 +103,9 @@ static bool choose_contexts(struct task *task, const struct supply *supply, stru
     SCOPED struct scope scope = {0};
     const struct cnn_training *training = supply->training;
     struct cnn_recipe recipe = training->recipe;
-    recipe.steps = DIVIDE_UP(recipe.steps, FOLDS * supply->parts);
+    /* Only the first part is used, so it takes its share of the steps, but enough to learn from. */
+    int third = DIVIDE_UP(recipe.steps, FOLDS);
+    recipe.steps = GREATER(DIVIDE_UP(third, supply->parts), LESSER(third, ENOUGH_FOLD_STEPS));
     int count = training->run_count * CONTEXTS * FOLDS;
     struct cnn_student *students = SCOPE_NEW(&scope, struct cnn_student, count, err), *student = students;
     if (!students)

@@ -11,6 +11,7 @@ process_sources = files(
   'common/labelled_scenes.c',
   'common/model_parts.c',
   'common/pairing.c',
+  'common/range_watch.c',
   'common/raster_cube.c',
   'common/reduced_image.c',
   'common/reduction_file.c',
