@@ -56,3 +56,7 @@ def test_half_precision_is_used_only_where_it_is_enough(server, device, data, fo
         result = server.run("kpca", inputs | extra, device)
         assert result.report["precision"] == (precision if device == "cuda" else "float32")
         assert_matches(result, oracle.kpca(pixels, 6, gamma=extra.get("gamma")))
+    # Where spectra repeat, so do their rounding errors.
+    coarse = cube[..., [25, 50]] // 200
+    result = server.run("kpca", {"image": save(folder, coarse), "components": 5}, device)
+    assert_matches(result, oracle.kpca(oracle.standardised(coarse.reshape(-1, 2)), 6))

@@ -1,9 +1,9 @@
 /* The kernel matrix's product on CUDA. A part is a range of rows. In float32, tiles go through cuBLAS. */
 #include "kernels/cuda/kpca_fused.cuh"
 
-enum { THREADS = 256, TILE_ROWS = 8192, TILE_COLUMNS = 4096, EACH = 8 };
+enum { THREADS = 256, TILE_ROWS = 8192, TILE_SIZE = TILE_ROWS * 4096, EACH = 8 };
 
-static __global__ void apply_kernel(kpca_kernel kernel, float *tile, int rows, int columns,
+static __global__ void apply_kernel(kpca_kernel kernel, float *tile, int rows, int columns, int stride,
                                     const float *row_norms, const float *column_norms) {
     int j = blockIdx.x * THREADS + threadIdx.x, top = blockIdx.y * EACH;
     if (j >= columns)
@@ -11,7 +11,7 @@ static __global__ void apply_kernel(kpca_kernel kernel, float *tile, int rows, i
     float gamma = (float)kernel.gamma, dots[EACH];
 #pragma unroll
     for (int i = 0; i < EACH; i++)
-        dots[i] = top + i < rows ? tile[(top + i) * TILE_COLUMNS + j] : 0;
+        dots[i] = top + i < rows ? tile[(top + i) * stride + j] : 0;
 #pragma unroll
     for (int i = 0; i < EACH && top + i < rows; i++) {
         float base = gamma * dots[i] + (float)kernel.coef0;
@@ -19,18 +19,24 @@ static __global__ void apply_kernel(kpca_kernel kernel, float *tile, int rows, i
             kernel.degree ? base : kpca_gaussian(dots[i], row_norms[top + i] + column_norms[j], gamma);
         for (int power = 1; power < kernel.degree; power++)
             value *= base;
-        tile[(top + i) * TILE_COLUMNS + j] = value;
+        tile[(top + i) * stride + j] = value;
     }
+}
+
+/* Fewer rows make wider tiles. */
+static int tile_columns(const kpca_product &args) {
+    int64_t most = TILE_SIZE / LESSER(args.rows.count, (int64_t)TILE_ROWS);
+    return (int)ROUND_UP(LESSER(most, args.columns.count), 32);
 }
 
 static void add_tile(stream *stream, const kpca_product &args, const float *norms, int64_t top, int64_t left,
                      float *tile) {
     int m = (int)LESSER((int64_t)TILE_ROWS, args.rows.count - top);
-    int n = (int)LESSER((int64_t)TILE_COLUMNS, args.columns.count - left);
+    int stride = tile_columns(args), n = (int)LESSER((int64_t)stride, args.columns.count - left);
     const tall &in = args.vectors, &out = args.product;
-    cuda_dots(stream, points_part(args.rows, top, m), points_part(args.columns, left, n), tile, TILE_COLUMNS);
+    cuda_dots(stream, points_part(args.rows, top, m), points_part(args.columns, left, n), tile, stride);
     apply_kernel<<<dim3(DIVIDE_UP(n, THREADS), DIVIDE_UP(m, EACH)), THREADS, 0, cuda_of(stream)->handle>>>(
-        args.kernel, tile, m, n, norms + top, norms + args.rows.count + left);
+        args.kernel, tile, m, n, stride, norms + top, norms + args.rows.count + left);
     (void)cuda_check(stream, cudaGetLastError());
     gemm sum = {PRECISION_F32,
                 m,
@@ -41,14 +47,14 @@ static void add_tile(stream *stream, const kpca_product &args, const float *norm
                 tile,
                 in.data + left * in.stride,
                 out.data + top * out.stride,
-                TILE_COLUMNS,
+                stride,
                 in.stride,
                 out.stride};
     cuda_gemm(stream, &sum);
 }
 
 static void multiply_in_tiles(stream *stream, const kpca_product &args) {
-    size_t tile_size = LESSER(args.rows.count, (int64_t)TILE_ROWS) * TILE_COLUMNS;
+    size_t tile_size = LESSER(args.rows.count, (int64_t)TILE_ROWS) * tile_columns(args);
     float *tile =
         (float *)cuda_scratch(stream, sizeof *tile * (tile_size + args.rows.count + args.columns.count));
     if (!tile)
@@ -59,7 +65,7 @@ static void multiply_in_tiles(stream *stream, const kpca_product &args) {
     cuda_points_norms(stream, &of_rows);
     cuda_points_norms(stream, &of_columns);
     for (int64_t top = 0; top < args.rows.count; top += TILE_ROWS)
-        for (int64_t left = 0; left < args.columns.count; left += TILE_COLUMNS)
+        for (int64_t left = 0; left < args.columns.count; left += tile_columns(args))
             add_tile(stream, args, norms, top, left, tile);
     cuda_scratch_free(stream, tile);
 }

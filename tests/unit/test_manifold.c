@@ -34,7 +34,7 @@ static void product_case(struct trial *trial, const void *parameters) {
                    {out, shape->width, shape->width}, shape->first % KPCA_TILE ? -1 : shape->first,
                    shape->half, part, shape->parts);
     const float *result = trial_read(trial, out);
-    for (int64_t i = 0; i < shape->rows; i += 7) {
+    for (int64_t i = 0; i < shape->rows; i += 1 + shape->rows / 100) {
         double sums[64] = {0};
         for (int64_t j = 0, own = shape->first + i; j < shape->count; j++) {
             double dot = 0;
@@ -57,7 +57,7 @@ static void test_kernel_product(void **state) {
         {1100, 7, 10, 256, 512, 0, 3, true}, {700, 224, 64, 5, 333, 0, 2, true},
         {300, 256, 33, 0, 300, 0, 1, true},  {300, 101, 4, 256, 44, 0, 5, true},
         {300, 150, 4, 0, 300, 0, 1, true},   {4300, 9, 32, 1024, 768, 0, 2, false},
-        {600, 300, 12, 0, 600, 3, 1, false},
+        {8300, 2, 4, 0, 8300, 0, 1, false},  {600, 300, 12, 0, 600, 3, 1, false},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_backends_agree(product_case, &cases[i]);

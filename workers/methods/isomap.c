@@ -125,10 +125,10 @@ static bool make_graph(struct task *task, struct scope *scope, const struct fitt
     return true;
 }
 
-static bool check_size(const struct task *task, const struct fitting *fitting, int64_t vertices,
-                       int64_t landmarks, struct error *err) {
+static bool check_size(const struct fitting *fitting, int64_t vertices, int64_t landmarks,
+                       struct error *err) {
     const struct reduction_request *request = fitting->request;
-    double room = 0.8 * (double)task->stream->device.memory * team_size(request->team);
+    double room = 0.8 * (double)fitting->device.memory * team_size(request->team);
     if (request->neighbours >= vertices)
         return FAIL(err, ERROR_INPUT, "neighbors",
                     "%d neighbors are too many: the image has only %lld valid pixels. Ask for at most %lld.",
@@ -144,7 +144,7 @@ bool isomap_fit(struct task *task, const struct fitting *fitting, struct error *
     SCOPED struct scope scope = {0};
     const struct reduction_request *request = fitting->request;
     struct reduction_fit *fit = fitting->fit;
-    int limit = LESSER(exact_limit(&task->stream->device), REDUCTION_MAX_VALUES / fit->model.bands), count;
+    int limit = LESSER(exact_limit(&fitting->device), REDUCTION_MAX_VALUES / fit->model.bands), count;
     int64_t landmarks = request->landmarks     ? request->landmarks
                         : fit->pixels <= limit ? limit
                                                : DEFAULT_LANDMARKS;
@@ -157,7 +157,7 @@ bool isomap_fit(struct task *task, const struct fitting *fitting, struct error *
     struct eigenpairs pairs;
     struct task reading = task_part(task, 0, 0.05), linking = task_part(task, 0.05, 0.25);
     struct task scaling = task_part(task, 0.25, 1);
-    return check_size(task, fitting, vertices, landmarks, err) &&
+    return check_size(fitting, vertices, landmarks, err) &&
            reduction_count(fitting, landmarks, &count, err) &&
            reduction_collect(&reading, &scope, fitting, vertices, &points, err) &&
            make_graph(&linking, &scope, fitting, &points, err) &&

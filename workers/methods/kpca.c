@@ -8,11 +8,12 @@ enum {
     SMALL = 4096,       /* up to so many points, short cuts save nothing */
     GUESS_LEAST = 2048, /* points that a first guess is made from */
     GUESS_STRIDE = 16,
+    CHECKED_ROWS = 512,
     JACOBI_MAX_POINTS = 4096,
 };
 
-/* The relative error that half precision may add to an eigenvalue, by the estimate in half_error. */
-static const double HALF_ERROR = 3e-5;
+/* What half precision may do to an eigenvalue and to a residual, as a sample of the rows shows them. */
+static const double HALF_ERROR = 5e-5, HALF_RESIDUAL = 3e-3;
 
 struct kpca_limits {
     int exact, landmarks;
@@ -61,12 +62,46 @@ static bool guess(void *context, struct task *task, struct tall vectors, struct 
     return multiply(&own, task, vectors, product, err);
 }
 
-/* Rounding the matrix moves an eigenvalue by about 2e-4 at first order, and by the noise's energy over the
- * eigenvalue at second. Rounding the points moves it in proportion to its square root. */
-static double half_error(const struct fitting *fitting, double value) {
-    const struct reduction *model = &fitting->fit->model;
-    double of_points = 4e-4 * sqrt(2 * model->kernel.gamma * fitting->variance / model->bands * value);
-    return (2e-4 + of_points + 1e-8 * model->point_count / value) / value;
+/* Whether one eigenpair holds for the checked rows, whose entries lie `stride` apart. Centring adds a
+ * constant. */
+static bool pair_holds(double value, const float *vector, int64_t stride, const float *product, int count,
+                       int64_t order, double tolerance) {
+    double sum = 0, squares = 0, along = 0, entries = 0, scale = (double)order / CHECKED_ROWS;
+    for (int64_t i = 0; i < CHECKED_ROWS; i++) {
+        double entry = vector[i * stride * count], left = product[i * count] / value - entry;
+        sum += left, squares += left * left, along += left * entry, entries += entry;
+    }
+    return fabs(along - sum * entries / CHECKED_ROWS) * scale <= HALF_ERROR + tolerance / 10 &&
+           (squares - sum * sum / CHECKED_ROWS) * scale <= pow(HALF_RESIDUAL + tolerance, 2);
+}
+
+/* Rounding errors usually average out, but not where spectra repeat or eigenvalues are small. So some rows of
+ * the product are made again in float32, and *failures counts the pairs that do not hold for them. */
+static bool check_half(struct task *task, const struct eigen_problem *problem, const struct eigenpairs *pairs,
+                       double *failures, struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct kpca_product check = *(const struct kpca_product *)problem->context;
+    int count = problem->count;
+    int64_t order = check.columns.count, stride = order / CHECKED_ROWS;
+    struct staging product;
+    check.vectors = points_upload(task->stream, &scope, pairs->vectors, order, count, err).values;
+    if (!check.vectors.data ||
+        !device_staging(task->stream, &scope, sizeof(float) * CHECKED_ROWS * count, &product, err))
+        return false;
+    check.rows = points_part(check.columns, 0, CHECKED_ROWS);
+    check.rows.values.stride *= stride;
+    check.product = (struct tall){product.device, count, count};
+    check.diagonal = -1, check.half = false;
+    struct task part = task_part(task, 1, 1);
+    if (!run_product(&part, check, "checking the components", err))
+        return false;
+    device_copy(task->stream, product.host, product.device, sizeof(float) * CHECKED_ROWS * count);
+    if (!device_wait(task->stream, err))
+        return false;
+    for (int k = 0; k < count; k++)
+        *failures += !pair_holds(pairs->values[k], pairs->vectors + k, stride,
+                                 (const float *)product.host + k, count, order, problem->tolerance);
+    return team_sum(problem->rows.team, failures, 1, err);
 }
 
 static bool solve_iteratively(struct task *task, const struct fitting *fitting, struct points points,
@@ -80,22 +115,19 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
     struct eigen_problem problem = {
         rows,     count,           multiply,           points.count > SMALL ? guess : NULL,
         &product, .centred = true, request->tolerance, .most_passes = request->most_passes};
-    /* Every rank must make the same choices, whatever its device. */
-    double gpus = task->stream->device.capability > 0;
-    if (!team_sum(request->team, &gpus, 1, err))
-        return false;
-    model->half = product.half = gpus > 0 && !request->never_half && model->kernel.degree == 0 &&
-                                 points.count > SMALL && model->bands <= KPCA_HALF_MAX_BANDS &&
+    model->half = product.half = fitting->device.capability > 0 && !request->never_half &&
+                                 model->kernel.degree == 0 && points.count > SMALL &&
+                                 model->bands <= KPCA_HALF_MAX_BANDS &&
                                  model->kernel.gamma * fitting->variance <= 16;
     if (model->half) {
         /* Eigenvalues near the rounding's own may keep it from converging. */
         struct eigen_problem brief = problem;
         brief.gives_up = true;
         brief.most_passes = LESSER(request->most_passes, 20);
-        if (!eigenpairs_find(task, &brief, pairs, err))
+        double failures = 0;
+        if (!eigenpairs_find(task, &brief, pairs, err) || !check_half(task, &problem, pairs, &failures, err))
             return false;
-        double least = pairs->values[count - 1];
-        if (pairs->converged && least > 0 && half_error(fitting, least) <= HALF_ERROR)
+        if (pairs->converged && failures == 0)
             return true;
         fitting->fit->passes = pairs->passes;
         model->half = product.half = false;
@@ -226,7 +258,7 @@ bool kpca_fit(struct task *task, const struct fitting *fitting, struct error *er
         model->kernel.gamma = 1. / (model->bands - fit->constant_bands);
     if (model->kernel.degree == 1 && model->kernel.gamma == 1 && !request->jacobi && !request->landmarks)
         return fit_linear(task, fitting, err);
-    struct kpca_limits limits = limits_of(&task->stream->device);
+    struct kpca_limits limits = limits_of(&fitting->device);
     bool fits = fit->pixels <= LESSER(limits.exact, REDUCTION_MAX_VALUES / model->bands) || request->jacobi;
     int64_t order = request->landmarks ? request->landmarks : fits ? fit->pixels : limits.landmarks;
     order = LESSER(order, fit->pixels);

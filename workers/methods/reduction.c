@@ -44,11 +44,12 @@ static bool scale_bands(struct scope *scope, struct fitting *fitting, const stru
 bool reduction_fit(struct task *task, const struct reduction_request *request, struct reduction_fit *fit,
                    struct error *err) {
     *fit = (struct reduction_fit){.exact = true};
-    struct fitting fitting = {request, .fit = fit};
+    struct fitting fitting = {request, fit, .device = task->stream->device};
     struct pixel_source source = {request->cube, .mask = request->mask};
     double middle = request->method <= REDUCTION_MNF ? 0.95 : 0.05;
     struct task survey = task_part(task, 0, middle), rest = task_part(task, middle, 1);
-    if (!moments_survey(&survey, request->team, "image", request->flagged, &source, &fitting.moments,
+    if (!team_broadcast(request->team, &fitting.device, sizeof fitting.device, err) ||
+        !moments_survey(&survey, request->team, "image", request->flagged, &source, &fitting.moments,
                         request->method == REDUCTION_MNF ? &fitting.differences : NULL, err))
         return false;
     fit->pixels = fitting.moments.count;

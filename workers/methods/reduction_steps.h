@@ -7,6 +7,7 @@
 struct fitting {
     const struct reduction_request *request;
     struct reduction_fit *fit;
+    struct device_info device;           /* the first rank's, so that all make the same choices */
     struct moments moments, differences; /* the latter for MNF only */
     double variance, mean_square;        /* summed over the standardised bands */
 };

@@ -68,3 +68,13 @@ bool team_sum(const struct team *team, double *values, int64_t count, struct err
             values[i] += all[rank * count + i];
     return true;
 }
+
+bool team_broadcast(const struct team *team, void *memory, size_t bytes, struct error *err) {
+    if (team_size(team) == 1)
+        return true;
+    SCOPED struct scope scope = {0};
+    int64_t *offsets = SCOPE_NEW(&scope, int64_t, team->size + 1, err);
+    for (int rank = 1; offsets && rank <= team->size; rank++)
+        offsets[rank] = (int64_t)bytes;
+    return offsets && team->exchange(team, memory, offsets, err);
+}

@@ -35,3 +35,6 @@ bool team_gather_device(struct sharing sharing, struct stream *stream, void *ite
 
 /* All-reduce of host memory. It adds in the order of the ranks, so all get the same bits. */
 bool team_sum(const struct team *team, double *values, int64_t count, struct error *err);
+
+/* Gives every rank the first rank's host memory. */
+bool team_broadcast(const struct team *team, void *memory, size_t bytes, struct error *err);
