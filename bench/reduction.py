@@ -204,8 +204,6 @@ def main() -> None:
     parts = {"kpca": bench_kpca, "isomap": bench_isomap, "pca": bench_pca, "cpu": bench_cpu, "accuracy": bench_accuracy}
     pines = tifffile.imread(ROOT / "samples/indian_pines/image.tif")
     pines = np.ascontiguousarray((pines if pines.shape[2] == 200 else np.moveaxis(pines, 0, 2)), np.float32)
-    # For the C program, as in a worker. This process has started its own libraries already.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name:
         folder, goals = Path(name, "bench"), []
         folder.mkdir()

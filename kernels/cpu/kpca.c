@@ -3,9 +3,12 @@
  * In round r, row tile i meets column tile r - i. That pairs the tiles off, so a tile of the matrix can serve
  * its mirror image too, no two threads write the same rows, and the order of the sums is fixed. */
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/narrow_product.h"
 
 #include <cblas.h>
 #include <stdlib.h>
+
+enum { STRIDE = KPCA_TILE + 16 }; /* so that a column does not crowd into a few cache sets */
 
 CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict row, int count, float row_norm,
                                     const float *restrict norms) {
@@ -22,23 +25,33 @@ CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict r
             row[j] *= bases[j];
 }
 
+/* out += the tile, or its transpose, times in. */
+static void add_product(const float *tile, bool transposed, struct points in, struct points out) {
+    int m = (int)out.count, k = (int)in.count, width = in.values.columns;
+    if (width % NARROW_COLUMNS == 0)
+        NARROW_PRODUCT(m, width, k, tile, transposed ? 1 : STRIDE, transposed ? STRIDE : 1, in.values.data,
+                       in.values.stride, out.values.data, out.values.stride, true);
+    else
+        cblas_sgemm(CblasRowMajor, transposed ? CblasTrans : CblasNoTrans, CblasNoTrans, m, width, k, 1, tile,
+                    STRIDE, in.values.data, in.values.stride, 1, out.values.data, out.values.stride);
+}
+
 /* `norms` has the rows' and then the columns'. */
 static void add_tile(const struct kpca_product *args, const float *norms, int64_t top, int64_t left,
                      bool is_mirrored, float *tile) {
     int m = (int)LESSER(KPCA_TILE, args->rows.count - top),
         n = (int)LESSER(KPCA_TILE, args->columns.count - left);
-    struct tall in = args->vectors, out = args->product;
+    struct points in = {args->vectors, args->columns.count}, out = {args->product, args->rows.count};
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, m, n, args->rows.values.columns, 1,
                 points_row(&args->rows, top), args->rows.values.stride, points_row(&args->columns, left),
-                args->columns.values.stride, 0, tile, n);
+                args->columns.values.stride, 0, tile, STRIDE);
     for (int i = 0; i < m; i++)
-        apply_kernel(args->kernel, tile + (size_t)i * n, n, norms[top + i], norms + args->rows.count + left);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, in.columns, n, 1, tile, n,
-                in.data + left * in.stride, in.stride, 1, out.data + top * out.stride, out.stride);
+        apply_kernel(args->kernel, tile + (size_t)i * STRIDE, n, norms[top + i],
+                     norms + args->rows.count + left);
+    add_product(tile, false, points_part(in, left, n), points_part(out, top, m));
     if (is_mirrored)
-        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, n, in.columns, m, 1, tile, n,
-                    in.data + (args->diagonal + top) * in.stride, in.stride, 1,
-                    out.data + (left - args->diagonal) * out.stride, out.stride);
+        add_product(tile, true, points_part(in, args->diagonal + top, m),
+                    points_part(out, left - args->diagonal, n));
 }
 
 static void run_rounds(const struct kpca_product *args, const float *norms, float *tile) {
@@ -66,7 +79,7 @@ void cpu_kpca_product(struct stream *stream, const struct kpca_product *args) {
         memset(args->product.data + i * args->product.stride, 0, sizeof(float) * args->product.columns);
 #pragma omp parallel
     {
-        float *tile = cpu_scratch(stream, sizeof *tile * KPCA_TILE * KPCA_TILE);
+        float *tile = cpu_scratch(stream, sizeof *tile * KPCA_TILE * STRIDE);
         run_rounds(args, norms, tile);
         free(tile);
     }

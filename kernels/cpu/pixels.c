@@ -1,39 +1,51 @@
 /* Raw strips to float32 pixels on the CPU. Work is shared out in runs of one row's pixels. */
 #include "kernels/cpu/cpu.h"
 
-enum { RUN = 32 };
+#include <stdlib.h>
 
-/* Reads along whichever axis the strip stores contiguously. */
-#define CONVERT(identifier, c_type, name)                                                                    \
-    CPU_CLONES static void convert_##identifier(const struct pixels_convert *args, int64_t start, int count, \
-                                                float *restrict out) {                                       \
-        struct strides strides = strip_strides(&args->strip);                                                \
-        const c_type *in = (const c_type *)args->strip.data + start;                                         \
-        const struct pixel_band *bands = args->bands;                                                        \
-        int64_t stride = args->pixels.stride;                                                                \
-        for (int band = 0; band < args->band_count; band++) {                                                \
-            const struct band_coding coding = bands[band].coding;                                            \
-            const c_type *samples = in + bands[band].source * strides.band;                                  \
-            c_type run[RUN] = {0};                                                                           \
-            float values[RUN];                                                                               \
-            if (strides.x == 1 && count == RUN)                                                              \
-                memcpy(run, samples, sizeof run);                                                            \
-            else                                                                                             \
-                for (int i = 0; i < count; i++)                                                              \
-                    run[i] = samples[i * strides.x];                                                         \
-            for (int i = 0; i < RUN; i++)                                                                    \
-                values[i] = pixel_value((double)run[i], &coding);                                            \
-            for (int i = 0; i < count; i++)                                                                  \
-                out[i * stride + band] = values[i];                                                          \
-        }                                                                                                    \
+enum { RUN = 64 };
+
+/* The bands, laid out so that loops along them vectorise. */
+struct columns {
+    double *scales, *offsets, *nodata;
+    int64_t *places; /* of each band's sample, from the pixel's first */
+    bool are_adjacent;
+};
+
+/* Returns how many of the pixel's bands are no-data. */
+#define CONVERT(identifier, c_type, name)                                                                  \
+    CPU_CLONES static int convert_##identifier(const c_type *in, const struct columns *columns, int bands, \
+                                               float *restrict out) {                                      \
+        c_type gathered[RUN];                                                                              \
+        int missing = 0;                                                                                   \
+        for (int first = 0; first < bands; first += RUN) {                                                 \
+            int count = LESSER(RUN, bands - first);                                                        \
+            const c_type *samples = columns->are_adjacent ? in + columns->places[first] : gathered;        \
+            for (int i = 0; !columns->are_adjacent && i < count; i++)                                      \
+                gathered[i] = in[columns->places[first + i]];                                              \
+            for (int band = first; band < first + count; band++) {                                         \
+                struct band_coding coding = {columns->scales[band], columns->offsets[band],                \
+                                             columns->nodata[band]};                                       \
+                out[band] = pixel_value((double)samples[band - first], &coding);                           \
+                missing += isnan(out[band]) != 0;                                                          \
+            }                                                                                              \
+        }                                                                                                  \
+        return missing;                                                                                    \
     }
 SAMPLE_TYPES(CONVERT)
 
-CPU_CLONES static void finish_pixel(const struct pixels_convert *args, int64_t pixel) {
+static void convert_pixel(const struct pixels_convert *args, const struct columns *columns, int64_t start,
+                          int64_t pixel) {
     float *row = args->pixels.data + pixel * args->pixels.stride;
     int bands = args->band_count, missing = 0;
-    for (int band = 0; band < bands; band++)
-        missing += isnan(row[band]) != 0;
+    switch (args->strip.type) {
+#define X(identifier, c_type, name)                                                                    \
+    case identifier:                                                                                   \
+        missing = convert_##identifier((const c_type *)args->strip.data + start, columns, bands, row); \
+        break;
+        SAMPLE_TYPES(X)
+#undef X
+    }
     bool valid = pixel_is_valid(args, pixel, missing);
     for (int band = 0; args->census && band < bands; band++)
         row[band] = !isnan(row[band]);
@@ -43,29 +55,27 @@ CPU_CLONES static void finish_pixel(const struct pixels_convert *args, int64_t p
         args->valid[pixel] = valid;
 }
 
-static void convert_run(const struct pixels_convert *args, int64_t row, int64_t x) {
-    struct strides strides = strip_strides(&args->strip);
-    int64_t first = row * args->strip.width + x;
-    int count = (int)LESSER(RUN, args->strip.width - x);
-    switch (args->strip.type) {
-#define X(identifier, c_type, name)                                            \
-    case identifier:                                                           \
-        convert_##identifier(args, row *strides.y + x * strides.x, count,      \
-                             args->pixels.data + first * args->pixels.stride); \
-        break;
-        SAMPLE_TYPES(X)
-#undef X
-    }
-    for (int i = 0; i < count; i++)
-        finish_pixel(args, first + i);
-}
-
 void cpu_pixels_convert(struct stream *stream, const struct pixels_convert *args) {
-    (void)stream;
-#pragma omp parallel for collapse(2) schedule(dynamic, 8)
+    struct strides strides = strip_strides(&args->strip);
+    size_t bands = args->band_count;
+    double *memory = cpu_scratch(stream, 4 * sizeof *memory * bands);
+    if (!memory)
+        return;
+    struct columns columns = {memory, memory + bands, memory + 2 * bands, (int64_t *)(memory + 3 * bands),
+                              true};
+    for (size_t band = 0; band < bands; band++) {
+        struct band_coding coding = args->bands[band].coding;
+        columns.scales[band] = coding.scale, columns.offsets[band] = coding.offset,
+        columns.nodata[band] = coding.nodata;
+        columns.places[band] = args->bands[band].source * strides.band;
+        columns.are_adjacent &= columns.places[band] == columns.places[0] + (int64_t)band;
+    }
+#pragma omp parallel for collapse(2) schedule(dynamic, 4)
     for (int64_t row = 0; row < args->strip.rows; row++)
-        for (int64_t x = 0; x < args->strip.width; x += RUN)
-            convert_run(args, row, x);
+        for (int64_t first = 0; first < args->strip.width; first += RUN)
+            for (int64_t x = first; x < LESSER(first + RUN, args->strip.width); x++)
+                convert_pixel(args, &columns, row * strides.y + x * strides.x, row * args->strip.width + x);
+    free(memory);
 }
 
 void cpu_pixels_difference(struct stream *stream, const struct pixels_difference *args) {

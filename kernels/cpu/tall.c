@@ -4,7 +4,7 @@
 #include <cblas.h>
 #include <stdlib.h>
 
-enum { RUN = 128, MOST_SLICES = 48, PARTIAL_BYTES = 256 << 20 };
+enum { RUN = 256, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20 };
 
 CPU_CLONES static void widen(struct tall tall, int64_t first, int rows, double *restrict out) {
     for (int64_t row = 0; row < rows; row++)
@@ -35,17 +35,20 @@ static void gram_slice(const struct tall_gram *args, int64_t first, int64_t end,
 }
 
 void cpu_tall_gram(struct stream *stream, const struct tall_gram *args) {
-    int64_t a = args->a.columns, b = args->b.columns, each = a * b + RUN * (a + b);
-    int64_t slices = CLAMP(LESSER(args->rows / (2 * RUN), PARTIAL_BYTES / 8 / each), 1, MOST_SLICES);
+    int64_t a = args->a.columns, b = args->b.columns, each = a * b;
+    int64_t slices = CLAMP(LESSER(args->rows / RUN, PARTIAL_BYTES / 8 / each), 1, MOST_SLICES);
     double *partial = cpu_scratch(stream, sizeof *partial * slices * each);
     if (!partial)
         return;
 #pragma omp parallel if (slices > 1)
     {
+        double *wide = cpu_scratch(stream, sizeof *wide * RUN * (a + b));
 #pragma omp for schedule(dynamic)
         for (int64_t slice = 0; slice < slices; slice++)
-            gram_slice(args, args->rows * slice / slices, args->rows * (slice + 1) / slices,
-                       partial + slice * each + a * b, partial + slice * each);
+            if (wide)
+                gram_slice(args, args->rows * slice / slices, args->rows * (slice + 1) / slices, wide,
+                           partial + slice * each);
+        free(wide);
 #pragma omp for schedule(dynamic, 4)
         for (int64_t i = 0; i < a; i++)
             for (int64_t slice = 1; slice < slices; slice++)
@@ -64,7 +67,7 @@ void cpu_tall_combine(struct stream *stream, const struct tall_combine *args) {
 #pragma omp parallel if (args->rows > RUN)
     {
         double *wide = cpu_scratch(stream, sizeof *wide * RUN * (in + out));
-#pragma omp for schedule(dynamic, 2)
+#pragma omp for schedule(dynamic)
         for (int64_t first = 0; first < args->rows; first += RUN) {
             if (!wide)
                 continue;

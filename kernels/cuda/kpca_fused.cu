@@ -32,18 +32,17 @@ struct packing {
     points source;
     tall vectors; /* of no columns, for rows */
     float scale, vector_scale;
-    int steps;
     int64_t groups;
     uint4 *words;
 };
 
 /* A warp packs a group. Any order of the bands will do, so a lane takes four that are adjacent. */
-static __global__ void pack_kernel(const packing args) {
+template <int STEPS> static __global__ void pack_kernel(const packing args) {
     int64_t index = (int64_t)blockIdx.x * WARPS + threadIdx.x / WARP, first = index * GROUP;
     int lane = threadIdx.x % WARP, row = lane / 4, member = lane % 4;
     if (index >= args.groups)
         return;
-    uint4 *words = args.words + index * group_words(args.steps);
+    uint4 *words = args.words + index * group_words(STEPS);
     float squares[2] = {};
     auto pair = [&](int half, int band) {
         float values[2];
@@ -56,14 +55,17 @@ static __global__ void pack_kernel(const packing args) {
         }
         return pack_halves(values[0], values[1]);
     };
-#pragma unroll 4
-    for (int step = 0; step < args.steps; step++) {
-        int band = step * 16 + 4 * member;
-        words[step * WARP + lane] = {pair(0, band), pair(0, band + 2), pair(1, band), pair(1, band + 2)};
-    }
+    uint4 bands[STEPS];
+#pragma unroll
+    for (int step = 0, band = 4 * member; step < STEPS; step++, band += 16)
+        bands[step] = {pair(0, band), pair(0, band + 2), pair(1, band), pair(1, band + 2)};
+#pragma unroll
+    for (int step = 0; step < STEPS; step++)
+        words[step * WARP + lane] = bands[step];
     auto entry = [&](int64_t point, int column) {
         bool inside = point < args.source.count && column < args.vectors.columns;
-        return inside ? args.vectors.data[point * args.vectors.stride + column] * args.vector_scale : 0;
+        return inside ? __ldg(args.vectors.data + point * args.vectors.stride + column) * args.vector_scale
+                      : 0;
     };
     auto entries = [&](int64_t point, int column) {
         return pack_halves(entry(point, column), entry(point + 1, column));
@@ -71,12 +73,11 @@ static __global__ void pack_kernel(const packing args) {
     for (int half = 0; half < 2; half++) {
         int64_t point = first + 2 * member;
         int column = 16 * half + row;
-        words[(args.steps + half) * WARP + lane] = {entries(point, column), entries(point + 8, column),
-                                                    entries(point, column + 8),
-                                                    entries(point + 8, column + 8)};
+        words[(STEPS + half) * WARP + lane] = {entries(point, column), entries(point + 8, column),
+                                               entries(point, column + 8), entries(point + 8, column + 8)};
         float norm = -lanes_sum<4>(squares[half]) / 2;
         if (member == 0)
-            ((float *)(words + (args.steps + 2) * WARP))[row / 2 * 4 + half * 2 + row % 2] = norm;
+            ((float *)(words + (STEPS + 2) * WARP))[row / 2 * 4 + half * 2 + row % 2] = norm;
     }
 }
 
@@ -238,8 +239,8 @@ template <int STEPS> static void multiply(stream *stream, const kpca_product &ar
     /* A unit vector's entries are scaled to about 1, where halves are at their best. */
     float scale = (float)sqrt(2 * args.kernel.gamma * M_LOG2E),
           vector_scale = sqrtf((float)args.columns.count);
-    packing rows = {args.rows, {}, scale, 0, STEPS, blocks * THREADS / GROUP};
-    packing columns = {args.columns, {}, scale, vector_scale, STEPS, (int64_t)stages * groups};
+    packing rows = {args.rows, {}, scale, 0, blocks * THREADS / GROUP};
+    packing columns = {args.columns, {}, scale, vector_scale, (int64_t)stages * groups};
     rows.words = (uint4 *)cuda_scratch(stream, group_bytes * (rows.groups + columns.groups) +
                                                    sizeof(float) * slices * slice_size);
     if (!rows.words)
@@ -249,11 +250,11 @@ template <int STEPS> static void multiply(stream *stream, const kpca_product &ar
     (void)cuda_check(stream,
                      cudaFuncSetAttribute(fused_kernel<STEPS>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                           (int)(2 * groups * group_bytes)));
-    pack_kernel<<<DIVIDE_UP(rows.groups, WARPS), THREADS, 0, own->handle>>>(rows);
+    pack_kernel<STEPS><<<DIVIDE_UP(rows.groups, WARPS), THREADS, 0, own->handle>>>(rows);
     for (int first = 0; first < args.vectors.columns; first += WIDTH) {
         int width = LESSER((int)WIDTH, args.vectors.columns - first);
         columns.vectors = tall_columns(args.vectors, first, width);
-        pack_kernel<<<DIVIDE_UP(columns.groups, WARPS), THREADS, 0, own->handle>>>(columns);
+        pack_kernel<STEPS><<<DIVIDE_UP(columns.groups, WARPS), THREADS, 0, own->handle>>>(columns);
         fused_kernel<STEPS><<<dim3(blocks, slices), THREADS, 2 * groups * group_bytes, own->handle>>>(
             {rows.words, columns.words, groups, stages, partial});
         sum_kernel<<<slice_size / THREADS, THREADS, 0, own->handle>>>(

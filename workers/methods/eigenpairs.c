@@ -6,7 +6,6 @@
 #include "workers/methods/random.h"
 
 #include <cblas.h>
-#include <lapack.h>
 
 enum {
     LOCKED = 4, /* leading columns: the constant vector of a centred problem, and zeros for alignment */
@@ -30,41 +29,10 @@ struct lanczos {
     double *projected, *values, *ritz;
 };
 
-bool eigenpairs_dense(double *matrix, int order, int count, double *values, double *vectors,
-                      struct error *err) {
-    SCOPED struct scope scope = {0};
-    int lowest = order - count + 1, found = 0, info = 0, work_size = 64 * order, integer_size = 10 * order;
-    double *ascending = SCOPE_NEW(&scope, double, order + work_size, err), unused = 0;
-    int *integers = SCOPE_NEW(&scope, int, integer_size + 2 * order, err);
-    if (!ascending || !integers)
-        return false;
-    /* Past a quarter of the pairs, divide and conquer finds them all sooner. */
-    if (4 * count > order) {
-        work_size = 1 + 64 * order + 2 * order * order;
-        double *work = SCOPE_NEW(&scope, double, work_size, err);
-        if (!work)
-            return false;
-        LAPACK_dsyevd("V", "L", &order, matrix, &order, ascending, work, &work_size, integers, &integer_size,
-                      &info);
-        memcpy(vectors, matrix + (size_t)(order - count) * order, sizeof *vectors * count * order);
-        ascending += order - count;
-        found = count;
-    } else {
-        LAPACK_dsyevr("V", "I", "L", &order, matrix, &order, &unused, &unused, &lowest, &order, &unused,
-                      &found, ascending, vectors, &order, integers + integer_size, ascending + order,
-                      &work_size, integers, &integer_size, &info);
-    }
-    if (info || found != count)
-        return FAIL(err, ERROR_INPUT, NULL, SYMMETRIC_EIGEN_FAILURE);
-    for (int k = 0; k < count; k++) {
-        double *vector = vectors + (size_t)k * order;
-        values[k] = ascending[count - 1 - k];
-        if (k < count / 2)
-            cblas_dswap(order, vector, 1, vectors + (size_t)(count - 1 - k) * order, 1);
-        if (vector[cblas_idamax(order, vector, 1)] < 0)
-            cblas_dscal(order, -1, vector, 1);
-    }
-    return true;
+static void set_identity(double *matrix, size_t order) {
+    memset(matrix, 0, sizeof *matrix * order * order);
+    for (size_t i = 0; i < order; i++)
+        matrix[i * (order + 1)] = 1;
 }
 
 /* out = `in` * the weights in the host's buffer, which must not change before the next wait. */
@@ -105,8 +73,7 @@ static void subtract_and_scale(struct lanczos *self) {
     double *weights = self->weights.host, *r = self->factor;
     for (int i = 0; i < used * width; i++)
         weights[i] = -((const double *)self->sums.host)[i];
-    for (int i = 0; i < width * width; i++)
-        weights[used * width + i] = i / width == i % width;
+    set_identity(weights + (size_t)used * width, width);
     for (int i = 0; i < width; i++)
         if (r[i * width + i] == 0) {
             r[i * width + i] = 1;
@@ -124,8 +91,8 @@ static bool extend(struct lanczos *self, struct error *err) {
     struct stream *stream = self->task->stream;
     int width = self->width, used = self->used, size = (used + width) * width;
     double *remainder = self->column + (size_t)used * width, *sums = self->sums.host;
-    for (int i = 0; i < size; i++)
-        self->column[i] = i / width - used == i % width;
+    memset(self->column, 0, sizeof *remainder * used * width);
+    set_identity(remainder, width);
     bool is_settled = false;
     for (int round = 1; !is_settled; round++) {
         DEVICE_RUN(stream, tall_gram, self->own.count, tall_columns(self->basis, 0, used + width),
@@ -170,8 +137,7 @@ static bool fill_random(struct lanczos *self, struct scope *scope, struct error 
 }
 
 static void copy_block(struct lanczos *self, struct tall in, struct tall out) {
-    for (int i = 0; i < in.columns * in.columns; i++)
-        ((double *)self->weights.host)[i] = i / in.columns == i % in.columns;
+    set_identity(self->weights.host, in.columns);
     combine(self, in, out);
 }
 
@@ -393,12 +359,16 @@ bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, str
                                capacity, capacity};
     self.whole =
         (struct tall){DEVICE_NEW(task->stream, &scope, float, problem->rows.items *width, err), width, width};
-    self.h = SCOPE_NEW(&scope, double, 3 * square + capacity + (size_t)(capacity + width) * width, err);
-    if (!self.basis.data || !self.whole.data || !self.h ||
+    struct staging memory; /* pinned memory is kept between jobs, so it costs no page faults */
+    if (!self.basis.data || !self.whole.data ||
+        !device_staging(task->stream, &scope,
+                        sizeof(double) * (3 * square + capacity + (size_t)(capacity + width) * width),
+                        &memory, err) ||
         !eigenpairs_alloc(task->scope, problem->count, pairs, err) ||
         !device_staging(task->stream, &scope, sizeof(double) * square, &self.sums, err) ||
         !device_staging(task->stream, &scope, sizeof(double) * square, &self.weights, err))
         return false;
+    self.h = memset(memory.host, 0, sizeof(double) * square);
     self.projected = self.h + square;
     self.ritz = self.projected + square;
     self.values = self.ritz + square;

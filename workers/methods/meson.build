@@ -9,6 +9,7 @@ method_sources = files(
   'cnn_samples.c',
   'cnn_train.c',
   'eigenpairs.c',
+  'eigenpairs_dense.c',
   'folds.c',
   'isomap.c',
   'kpca.c',
