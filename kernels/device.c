@@ -97,6 +97,11 @@ void *device_upload(struct stream *stream, struct scope *scope, const void *host
     return memory;
 }
 
+const void *device_view(struct stream *stream, struct scope *scope, const void *host, size_t count,
+                        size_t size, struct error *err) {
+    return stream->backend->shares_host_memory ? host : device_upload(stream, scope, host, count, size, err);
+}
+
 bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, struct staging *staging,
                     struct error *err) {
     void *host = allocate(stream, scope, bytes, 1, true, err);

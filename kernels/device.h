@@ -71,6 +71,10 @@ void *device_alloc(struct stream *stream, struct scope *scope, size_t count, siz
 void *device_upload(struct stream *stream, struct scope *scope, const void *host, size_t count, size_t size,
                     struct error *err);
 
+/* The same for memory that is only read, and that lasts as long as the view: on the CPU it is not copied. */
+const void *device_view(struct stream *stream, struct scope *scope, const void *host, size_t count,
+                        size_t size, struct error *err);
+
 /* A pinned host buffer and its twin on the device. On the CPU they are the same memory. */
 struct staging {
     void *host, *device;

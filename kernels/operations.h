@@ -3,18 +3,22 @@
 #pragma once
 #include "kernels/algebra.h"
 #include "kernels/calibrate.h"
+#include "kernels/chips.h"
 #include "kernels/cnn.h"
 #include "kernels/decide.h"
 #include "kernels/isomap.h"
 #include "kernels/kpca.h"
+#include "kernels/nmf.h"
 #include "kernels/pixels.h"
 #include "kernels/points.h"
 #include "kernels/probe.h"
 #include "kernels/spectra.h"
+#include "kernels/svm.h"
 
 // clang-format off
 #define DEVICE_OPERATIONS(X) \
     X(calibrate) \
+    X(chips_sample) \
     X(cnn_predict) \
     X(cnn_train) \
     X(decide_classes) \
@@ -22,6 +26,7 @@
     X(gemm) \
     X(kpca_product) \
     X(neighbours_find) \
+    X(nmf_descend) \
     X(paths_extend) \
     X(paths_find) \
     X(pixels_convert) \
@@ -34,6 +39,10 @@
     X(spectra_gather) \
     X(spectra_project) \
     X(spectra_standardise) \
+    X(svm_nearest) \
+    X(svm_solve) \
+    X(svm_sums) \
+    X(svm_vote) \
     X(symmetric_eigen) \
     X(tall_combine) \
     X(tall_gram)

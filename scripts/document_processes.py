@@ -34,6 +34,7 @@ MEDIA_NAMES = {
     "image/png": "PNG",
     "application/octet-stream": "safetensors",
     "application/zip": "zip",
+    "text/csv; charset=utf-8": "CSV",
     "application/json": "JSON",
 }
 

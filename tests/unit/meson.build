@@ -22,6 +22,7 @@ foreach name : [
   'reduction',
   'sandbox',
   'spectra',
+  'svm',
   'trial',
 ]
   executable('test_' + name, 'test_' + name + '.c', dependencies: unit)

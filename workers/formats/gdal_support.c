@@ -22,6 +22,7 @@ static void start_once(void) {
     /* Content picks the driver, so none that can name other files, as VRT does, may be registered. */
     GDALRegister_GTiff();
     GDALRegister_JP2OpenJPEG();
+    GDALRegister_PNG();
     GDALRegister_ENVI();
 }
 

@@ -2,6 +2,7 @@ format_sources = files(
   'archive.c',
   'array.c',
   'blocks.c',
+  'chip.c',
   'dataset.c',
   'envi.c',
   'envi_header.c',
@@ -10,6 +11,7 @@ format_sources = files(
   'georeference.c',
   'geotiff.c',
   'geotiff_header.c',
+  'jpeg.c',
   'labels.c',
   'landsat.c',
   'landsat_coefficients.c',
@@ -20,6 +22,7 @@ format_sources = files(
   'model.c',
   'mtl.c',
   'npy.c',
+  'phoenix.c',
   'png.c',
   'preview.c',
   'raster.c',
@@ -29,6 +32,7 @@ format_libraries = [
   base, openmp, gdal, matio,
   dependency('hdf5-serial', 'hdf5', version: '>=1.10.7', include_type: 'system'),
   dependency('libdeflate'),
+  dependency('libjpeg'),
   dependency('libtiff-4', version: '>=4.5'),
 ]
 formats = declare_dependency(

@@ -352,7 +352,9 @@ bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, str
                      struct error *err) {
     SCOPED struct scope scope = {0};
     int width = problem->width ? problem->width : ROUND_UP(problem->count + 12, 32);
-    int capacity = LOCKED + width * CLAMP(1024 / width, 5, MOST_BLOCKS);
+    int blocks = CLAMP(1024 / width, 5, MOST_BLOCKS);
+    int capacity =
+        LOCKED + width * (problem->fixed_passes ? LESSER(blocks, problem->fixed_passes + 2) : blocks);
     size_t square = (size_t)capacity * capacity;
     struct lanczos self = {task, problem, team_share(problem->rows), width, .capacity = capacity};
     self.basis = (struct tall){DEVICE_NEW(task->stream, &scope, float, self.own.count *capacity, err),

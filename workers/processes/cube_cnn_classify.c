@@ -3,27 +3,15 @@
 #include "workers/methods/cnn_classify.h"
 #include "workers/processes/common/classification.h"
 #include "workers/processes/common/cnn_file.h"
-#include "workers/processes/common/range_watch.h"
 
 struct arguments {
     struct file image, model;
     bool smoothing;
 };
 
-struct classifier {
-    struct job *job;
-    const struct cnn_model *model;
-};
-
-static bool classify(struct task *task, const void *classifier, const struct cube *cube, map_taker *take,
+static bool classify(struct task *task, const void *model, const struct cube *cube, map_taker *take,
                      void *context, struct error *err) {
-    const struct classifier *self = classifier;
-    struct range_watch watch = {cube, .survey = &self->model->survey};
-    struct cube watched = range_watch_cube(&watch);
-    if (!cnn_classify(task, self->model, &watched, take, context, err))
-        return false;
-    range_watch_report(&watch, self->job);
-    return true;
+    return cnn_classify(task, model, cube, take, context, err);
 }
 
 static bool run(struct job *job, const void *given, struct error *err) {
@@ -35,10 +23,8 @@ static bool run(struct job *job, const void *given, struct error *err) {
         stored.model.smoothing = arguments->smoothing;
     json_put(job_report(job), "context", json_string(cnn_contexts[stored.model.context]));
     json_put(job_report(job), "smoothing", json_boolean(stored.model.smoothing));
-    const struct band_survey *survey = &stored.model.survey;
-    struct classification classification = {&stored.legend, stored.signature,
-                                            survey->bands,  survey->sources,
-                                            classify,       &(struct classifier){job, &stored.model}};
+    struct classification classification = {&stored.legend, stored.signature, &stored.model.survey, classify,
+                                            &stored.model};
     return classification_run(job, &arguments->image, &classification, err);
 }
 

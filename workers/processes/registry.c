@@ -10,6 +10,10 @@ extern const struct process kpca_process;
 extern const struct process mnf_process;
 extern const struct process pca_process;
 extern const struct process project_process;
+extern const struct process sar_recognize_process;
+extern const struct process sar_train_process;
+extern const struct process svm_classify_process;
+extern const struct process svm_train_process;
 
 const struct process *const processes[] = {
     &inspect_process,
@@ -21,5 +25,9 @@ const struct process *const processes[] = {
     &project_process,
     &cube_cnn_train_process,
     &cube_cnn_classify_process,
+    &svm_train_process,
+    &svm_classify_process,
+    &sar_train_process,
+    &sar_recognize_process,
     NULL,
 };

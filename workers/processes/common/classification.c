@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "workers/processes/common/class_map.h"
+#include "workers/processes/common/range_watch.h"
 #include "workers/processes/common/raster_cube.h"
 #include "workers/processes/common/signature.h"
 
@@ -24,7 +25,7 @@ static bool check_image(struct job *job, const struct classification *classifica
         return false;
     if (image->warning)
         job_warn(job, "%s", image->warning);
-    return signature_check_flags(classification->sources, classification->bands, image, err);
+    return signature_check_flags(classification->survey->sources, classification->survey->bands, image, err);
 }
 
 static bool wanted_path(struct job *job, const char *name, enum media media, const char **path,
@@ -56,13 +57,16 @@ bool classification_run(struct job *job, const struct file *file, const struct c
     struct tally tally = {
         class_map_open(job, task->scope, image->raster, classification->legend, &paths, err),
         image->cube.width, SCOPE_NEW(task->scope, int64_t, LABEL_MAX + 1, err)};
+    struct range_watch watch = {&image->cube, .survey = classification->survey};
+    struct cube watched = range_watch_cube(&watch);
     if (!tally.map || !tally.pixels ||
-        !classification->classify(task, classification->model, &image->cube, take_rows, &tally, err))
+        !classification->classify(task, classification->model, &watched, take_rows, &tally, err))
         return false;
     if (tally.pixels[0] == tally.width * image->cube.height)
         return FAIL(err, ERROR_INPUT, "image",
                     "%s has no pixel to classify: each is no-data in at least one band that the model uses.",
                     file->address);
+    range_watch_report(&watch, job);
     report_classes(job_report(job), classification->legend, tally.pixels);
     bool finished = class_map_finish(tally.map, err);
     job_time_rest(job, PHASE_COMPUTE);

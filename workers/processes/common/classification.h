@@ -2,7 +2,7 @@
  * model, writes the maps and counts the classes. */
 #pragma once
 #include "workers/formats/labels.h"
-#include "workers/methods/cube.h"
+#include "workers/methods/band_survey.h"
 #include "workers/methods/map.h"
 #include "workers/process.h"
 
@@ -16,8 +16,7 @@
 struct classification {
     const struct legend *legend;
     const json_t *signature; /* of the training image */
-    int bands;               /* that the model uses */
-    const int32_t *sources;  /* their places in the image, from 0 */
+    const struct band_survey *survey;
     bool (*classify)(struct task *task, const void *model, const struct cube *cube, map_taker *take,
                      void *context, struct error *err);
     const void *model;
