@@ -245,6 +245,11 @@ def test_a_running_training_reports_progress_and_can_be_cancelled(server, folder
         ({"kernel_length": 13}, "kernel_length", "12 usable bands"),
         ({"optimizer": "sgd", "learning_rate": 100}, "learning_rate", "diverged"),
         ({"context": "5x5"}, "context", "rings"),
+        (
+            {"filters": 256, "hidden": 4096, "kernel_length": 1, "split": "random", "repeats": 30},
+            "repeats",
+            "180 networks",
+        ),
     ],
 )
 def test_training_refuses(server, folder, device, change, field, words):
@@ -274,6 +279,9 @@ def test_other_bands_are_refused_by_name(server, folder):
         problem = server.refuse("cube-cnn-classify", {"image": image, "model": model})
         assert problem["field"] == "image"
         assert all(word in problem["detail"] for word in words), problem
+    testing = {"test_image": folder / "flagged.hdr", "test_labels": folder / "labels.npy"}
+    problem = server.refuse("cube-cnn-train", request(folder, cube, labels, **testing))
+    assert (problem["field"], problem["detail"][:6]) == ("test_image", "Band 2")
     unstated = server.run("cube-cnn-classify", {"image": folder / "image.npy", "model": model})
     assert (unstated.raster("classes") == labels).mean() > 0.9
 

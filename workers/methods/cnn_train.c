@@ -6,6 +6,7 @@ enum {
     CONTEXTS = 2,
     SCORED_AT_ONCE = 16384,
     ENOUGH_FOLD_STEPS = 1000,
+    MOST_PARTS = 32,        /* each reads the scenes again */
     MOST_SHIFTED = 20000,   /* more training pixels than this gain too little from nine times the memory */
     MOST_SAMPLES = 1 << 27, /* so that 32 bits number their spectra */
 };
@@ -38,7 +39,8 @@ static bool supply_open(struct supply *supply, struct stream *stream, struct sco
                                                                            : 1;
     int64_t bytes = (int64_t)sizeof(half_bits) * CONTEXT_SPECTRA * spectra_pitch(training->survey->bands);
     int64_t most =
-        GREATER(1, LESSER(training->sample_bytes / bytes, MOST_SAMPLES) / (neighbourhoods + rings));
+        GREATER(training->sample_bytes / bytes / (neighbourhoods + rings), DIVIDE_UP(all, MOST_PARTS));
+    most = CLAMP(most, 1, MOST_SAMPLES / (neighbourhoods + rings));
     supply->parts = (int)GREATER(1, DIVIDE_UP(all, most));
     int capacity = (int)DIVIDE_UP(all, supply->parts);
     supply->samples = (struct cnn_samples){

@@ -25,7 +25,7 @@ struct cnn_training {
     const struct band_survey *survey;
     struct cnn_recipe recipe;
     int context; /* an enum context, or CNN_CONTEXT_AUTO */
-    /* Samples that need more are dealt into parts that fit, which are gathered and trained on in turn. */
+    /* Samples that need more are dealt into up to 32 parts, which are gathered and trained on in turn. */
     int64_t sample_bytes;
     struct cnn_run *runs;
     int run_count;

@@ -6,7 +6,7 @@
 #include "workers/processes/common/evaluation.h"
 #include "workers/processes/common/usable_bands.h"
 
-enum { USUAL_STEPS = 3000, FEWEST_EPOCHS = 2, MOST_STEPS = 10000000 };
+enum { USUAL_STEPS = 3000, FEWEST_EPOCHS = 2, MOST_STEPS = 10000000, MOST_WEIGHTS_AT_ONCE = 200000000 };
 
 struct arguments {
     struct holdout_inputs holdout;
@@ -42,6 +42,12 @@ static bool choose_recipe(struct trainer *self, int64_t training_pixels, struct 
         return FAIL(err, ERROR_TOO_LARGE, "hidden",
                     "That network has over %d million weights. Lower `hidden` or `filters`.",
                     CNN_MAX_WEIGHTS / 1000000);
+    int64_t networks = given->holdout.repeats * (given->context == CNN_CONTEXT_AUTO ? 2 * FOLDS : 1);
+    if (networks * cnn_layout_of(&shape).size > MOST_WEIGHTS_AT_ONCE)
+        return FAIL(err, ERROR_TOO_LARGE, "repeats",
+                    "The %lld networks that train together have over %d million weights. Lower `repeats` or "
+                    "`hidden`, or name a `context`.",
+                    (long long)networks, MOST_WEIGHTS_AT_ONCE / 1000000);
     int64_t epoch = LESSER(DIVIDE_UP(training_pixels, given->batch), MOST_STEPS);
     int64_t steps = given->epochs  ? given->epochs * epoch
                     : given->steps ? given->steps
@@ -199,7 +205,8 @@ static const struct input inputs[] = {
      "Turns and mirrors 3x3 samples at random. With up to 20,000 training pixels, also centres rings on "
      "neighbours that have no training label.",
      INPUT_BOOLEAN, AT(augment), .fallback = "true"},
-    {"sample_memory", "Megabytes for samples. More samples than fit are gathered and trained on in turns.",
+    {"sample_memory",
+     "Megabytes for samples. More samples than fit are gathered and trained on in up to 32 turns.",
      INPUT_INTEGER, AT(sample_memory), .minimum = 1, .maximum = 1000000, .fallback = "1000"},
 };
 

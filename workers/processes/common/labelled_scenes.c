@@ -87,8 +87,13 @@ static bool check_bands(struct reader *reader, const struct raster *raster, bool
         job_warn(scenes->job, "%s", raster->warning);
     if (trains)
         signature_complete(scenes->signature, raster);
-    for (int band = 0; trains && band < raster->bands; band++)
+    for (int band = 0; band < raster->bands; band++) {
+        if (!trains && raster->info[band].bad && !scenes->flagged[band])
+            return FAIL(err, ERROR_INPUT, raster->file.field,
+                        "Band %d of %s is flagged bad, but not in the training image. Flag it in both.",
+                        band + 1, raster->file.address);
         scenes->flagged[band] |= raster->info[band].bad;
+    }
     return true;
 }
 
