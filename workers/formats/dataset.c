@@ -1,5 +1,5 @@
-/* TIFF and JPEG 2000, as GDAL describes them. GDAL also decodes what tiff.c leaves to it: JPEG 2000, masks,
- * colour spaces, odd bit depths and sparse files. */
+/* TIFF, JPEG 2000, JPEG and PNG, as GDAL describes them. GDAL also decodes what tiff.c leaves to it: the
+ * other formats, masks, colour spaces, odd bit depths and sparse files. */
 #include "workers/formats/folder.h"
 #include "workers/formats/gdal_support.h"
 #include "workers/formats/labels.h"
@@ -32,8 +32,8 @@ static void list_siblings(struct scope *scope, const struct file *file, struct s
     static const struct {
         const char *text;
         bool appended; /* to the whole name, where others replace its extension */
-    } endings[] = {{".aux.xml", true}, {".msk", true},  {".tfw", false}, {".TFW", false},
-                   {".tifw", false},   {".j2w", false}, {".wld", false}};
+    } endings[] = {{".aux.xml", true}, {".msk", true},  {".tfw", false}, {".TFW", false}, {".tifw", false},
+                   {".j2w", false},    {".jgw", false}, {".pgw", false}, {".wld", false}};
     const char *name = file_name(file);
     int count = 0;
     source->siblings[count++] = name;
@@ -251,20 +251,28 @@ static bool describe(struct scope *scope, struct raster *raster, struct source *
            describe_layout(dataset, raster, source, err);
 }
 
-bool dataset_open(struct scope *scope, struct raster *raster, bool tiff, struct error *err) {
+bool dataset_open(struct scope *scope, struct raster *raster, enum format format, struct error *err) {
+    static const struct {
+        const char *name, *driver;
+    } kinds[] = {[FORMAT_TIFF] = {"GeoTIFF", "GTiff"},
+                 [FORMAT_JPEG2000] = {"JPEG 2000", "JP2OpenJPEG"},
+                 [FORMAT_JPEG] = {"JPEG", "JPEG"},
+                 [FORMAT_PNG] = {"PNG", "PNG"}};
     static const struct codec codec = {open_decoder, close_decoder, decode};
     struct source *source = SCOPE_NEW(scope, struct source, 1, err);
     if (!source)
         return false;
-    raster->format = tiff ? "GeoTIFF" : "JPEG 2000";
-    source->drivers[0] = tiff ? "GTiff" : "JP2OpenJPEG";
+    raster->format = kinds[format].name;
+    source->drivers[0] = kinds[format].driver;
     list_siblings(scope, &raster->file, source);
     /* A GIS may have put no-data, names or a CRS into an .aux.xml file. Reading alone writes none. */
     CPLSetThreadLocalConfigOption("GDAL_PAM_ENABLED", CSLCount((char **)source->siblings) > 1 ? "YES" : NULL);
     bool ok = describe(scope, raster, source, err);
     CPLSetThreadLocalConfigOption("GDAL_PAM_ENABLED", NULL);
-    if (!ok || (tiff && !source->masked && !tiff_attach(scope, raster, err)))
+    if (!ok || (format == FORMAT_TIFF && !source->masked && !tiff_attach(scope, raster, err)))
         return false;
+    if (format == FORMAT_JPEG || format == FORMAT_PNG) /* these decode only from their start */
+        source->block_height = (int)raster->height;
     struct block_grid grid = {source->block_width, source->block_height, .codec = &codec, .context = source};
     return raster->reader || blocks_attach(scope, raster, &grid, err);
 }

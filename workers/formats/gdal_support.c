@@ -18,12 +18,15 @@ static void start_once(void) {
     /* Otherwise a gzip stream leaves an index beside the file, and another in memory under its name. */
     CPLSetConfigOption("CPL_VSIL_GZIP_WRITE_PROPERTIES", "NO");
     CPLSetConfigOption("CPL_VSIL_GZIP_SAVE_INFO", "NO");
+    /* Otherwise the missing part of a JPEG that is cut short reads as grey. */
+    CPLSetConfigOption("GDAL_ERROR_ON_LIBJPEG_WARNING", "TRUE");
     GDALSetCacheMax64(64 << 20);
     /* Content picks the driver, so none that can name other files, as VRT does, may be registered. */
     GDALRegister_GTiff();
     GDALRegister_JP2OpenJPEG();
-    GDALRegister_PNG();
     GDALRegister_ENVI();
+    GDALRegister_JPEG();
+    GDALRegister_PNG();
 }
 
 void formats_start(void) {

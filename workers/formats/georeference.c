@@ -22,7 +22,7 @@ static OGRSpatialReferenceH parse_crs(struct scope *scope, const char *wkt) {
 }
 
 /* Programs word one CRS in many ways, so two are compared by where they put points. */
-static bool reproject(const char *from_wkt, const char *to_wkt, double x[4], double y[4]) {
+static bool reproject(const char *from_wkt, const char *to_wkt, int count, double *x, double *y) {
     if (!from_wkt || !to_wkt || strcmp(from_wkt, to_wkt) == 0)
         return true;
     SCOPED struct scope local = {0};
@@ -30,17 +30,40 @@ static bool reproject(const char *from_wkt, const char *to_wkt, double x[4], dou
     if (!from || !to || OSRIsLocal(from) || OSRIsLocal(to) || OSRIsSame(from, to))
         return true;
     OGRCoordinateTransformationH transformation = OCTNewCoordinateTransformation(from, to);
-    bool ok = transformation && OCTTransform(transformation, 4, x, y, NULL);
+    bool ok = transformation && OCTTransform(transformation, count, x, y, NULL);
+    for (int i = 0; !transformation && i < count; i++)
+        x[i] = NAN;
     OCTDestroyCoordinateTransformation(transformation);
     return ok;
 }
 
-static void find_corners(const double t[6], int64_t width, int64_t height, double x[4], double y[4]) {
-    for (int i = 0; i < 4; i++) {
-        double column = i & 1 ? (double)width : 0, row = i & 2 ? (double)height : 0;
-        x[i] = t[0] + column * t[1] + row * t[2];
-        y[i] = t[3] + column * t[4] + row * t[5];
+struct affine georeference_affine(const struct georeference *georeference) {
+    const double *t = georeference->transform;
+    return (struct affine){t[1], t[2], t[0], t[4], t[5], t[3]};
+}
+
+static void apply_to_all(struct affine map, int count, double *x, double *y) {
+    for (int i = 0; i < count; i++) {
+        struct point moved = affine_apply(&map, x[i], y[i]);
+        x[i] = isfinite(moved.x) ? moved.x : NAN;
+        y[i] = isfinite(moved.y) ? moved.y : NAN;
     }
+}
+
+void georeference_convert(const struct georeference *from, const struct georeference *to, int count,
+                          double *x, double *y) {
+    apply_to_all(georeference_affine(from), count, x, y);
+    (void)reproject(from->crs, to->crs, count, x, y); /* which leaves what it cannot convert infinite */
+    apply_to_all(affine_invert(georeference_affine(to)), count, x, y);
+}
+
+static void find_corners(const struct georeference *georeference, int64_t width, int64_t height, double x[4],
+                         double y[4]) {
+    for (int i = 0; i < 4; i++) {
+        x[i] = i & 1 ? (double)width : 0;
+        y[i] = i & 2 ? (double)height : 0;
+    }
+    apply_to_all(georeference_affine(georeference), 4, x, y);
 }
 
 bool georeference_agrees(const struct georeference *a, const struct georeference *b, int64_t width,
@@ -49,10 +72,10 @@ bool georeference_agrees(const struct georeference *a, const struct georeference
         return true;
     double a_x[4], a_y[4], b_x[4], b_y[4];
     const double *t = b->transform;
-    find_corners(a->transform, width, height, a_x, a_y);
-    find_corners(t, width, height, b_x, b_y);
+    find_corners(a, width, height, a_x, a_y);
+    find_corners(b, width, height, b_x, b_y);
     double tolerance = GRID_TOLERANCE * fmin(hypot(t[1], t[4]), hypot(t[2], t[5]));
-    bool same = reproject(a->crs, b->crs, a_x, a_y);
+    bool same = reproject(a->crs, b->crs, 4, a_x, a_y);
     for (int i = 0; i < 4; i++)
         same &= hypot(a_x[i] - b_x[i], a_y[i] - b_y[i]) <= tolerance;
     return same;

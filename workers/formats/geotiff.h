@@ -11,6 +11,7 @@ struct geotiff_layout {
     struct georeference georeference;
     const char *quantity, *reduced_by; /* as raster_open reads them back */
     bool compress;
+    const double *nodata; /* for integers, in place of 0; NaN declares none */
     /* For a class map, of SAMPLE_U8 or SAMPLE_U16 class numbers: gives the colour table and the names. */
     const struct legend *legend;
 };

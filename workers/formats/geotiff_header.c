@@ -20,7 +20,8 @@ static GDALDataType type_for_gdal(enum sample_type type) {
 #define X(identifier, c_type, name) name,
     static const char *const names[] = {SAMPLE_TYPES(X)};
 #undef X
-    return type == SAMPLE_U8 ? GDT_Byte : GDALGetDataTypeByName(names[type]);
+    GDALDataType known = GDALGetDataTypeByName(names[type]);
+    return known == GDT_Unknown ? GDT_Byte : known; /* uint8, and before GDAL 3.7 int8 with a note */
 }
 
 static void describe_classes(GDALRasterBandH band, const struct legend *legend) {
@@ -43,6 +44,8 @@ static void describe_classes(GDALRasterBandH band, const struct legend *legend) 
 static void describe_band(GDALRasterBandH band, const struct band_info *info) {
     if (info->name)
         GDALSetDescription(band, info->name);
+    if (info->bad)
+        GDALSetMetadataItem(band, "bbl", "0", NULL);
     if (isfinite(info->wavelength)) {
         char text[32];
         (void)snprintf(text, sizeof text, "%.15g", info->wavelength);
@@ -65,7 +68,10 @@ static void describe(GDALDatasetH dataset, const struct geotiff_layout *layout) 
         describe_band(GDALGetRasterBand(dataset, band + 1), &layout->info[band]);
     /* A GeoTIFF has one no-data value for all its bands. */
     GDALRasterBandH first = GDALGetRasterBand(dataset, 1);
-    GDALSetRasterNoDataValue(first, layout->type == SAMPLE_F32 || layout->type == SAMPLE_F64 ? NAN : 0);
+    if (layout->type == SAMPLE_F32 || layout->type == SAMPLE_F64)
+        GDALSetRasterNoDataValue(first, NAN);
+    else if (!layout->nodata || !isnan(*layout->nodata))
+        GDALSetRasterNoDataValue(first, layout->nodata ? *layout->nodata : 0);
     if (layout->legend)
         describe_classes(first, layout->legend);
 }
@@ -74,13 +80,15 @@ static void write_empty(const char *name, const struct geotiff_layout *layout, i
     char rows[40];
     (void)snprintf(rows, sizeof rows, "BLOCKYSIZE=%d", (int)strip_rows);
     double bytes = (double)layout->width * (double)layout->height * layout->bands * sample_size(layout->type);
-    const char *options[] = {"SPARSE_OK=YES",
-                             "INTERLEAVE=BAND",
-                             rows,
-                             layout->legend ? "PHOTOMETRIC=PALETTE" : "PHOTOMETRIC=MINISBLACK",
-                             layout->compress ? "COMPRESS=DEFLATE" : "COMPRESS=NONE",
-                             bytes > CLASSIC_TIFF_PIXEL_BYTES ? "BIGTIFF=YES" : "BIGTIFF=NO",
-                             NULL};
+    const char *options[] = {
+        "SPARSE_OK=YES",
+        "INTERLEAVE=BAND",
+        rows,
+        layout->legend ? "PHOTOMETRIC=PALETTE" : "PHOTOMETRIC=MINISBLACK",
+        layout->compress ? "COMPRESS=DEFLATE" : "COMPRESS=NONE",
+        bytes > CLASSIC_TIFF_PIXEL_BYTES ? "BIGTIFF=YES" : "BIGTIFF=NO",
+        layout->type == SAMPLE_I8 && type_for_gdal(SAMPLE_I8) == GDT_Byte ? "PIXELTYPE=SIGNEDBYTE" : NULL,
+        NULL};
     GDALDatasetH dataset =
         GDALCreate(GDALGetDriverByName("GTiff"), name, (int)layout->width, (int)layout->height, layout->bands,
                    type_for_gdal(layout->type), (char **)options);

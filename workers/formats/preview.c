@@ -13,6 +13,7 @@ enum {
     LARGEST_SIDE = 1024,
     ENLARGED_SIDE = 512, /* a smaller raster grows by a whole factor, up to this */
     STRETCH_SAMPLES = 4096,
+    CHEQUERS = 8, /* along the longer side */
 };
 #define STRETCH_TAIL 0.02
 #define COLOUR_TOLERANCE 50.0 /* nanometres */
@@ -166,14 +167,32 @@ static void paint(const struct preview *preview, uint8_t *pixels) {
     }
 }
 
+static void chequer(const struct preview *preview, uint8_t *pixels, const uint8_t *others) {
+    int64_t side = DIVIDE_UP(GREATER(preview->width, preview->height), CHEQUERS),
+            channels = preview->channels;
+    for (int64_t y = 0, at = 0; y < preview->height; y++)
+        for (int64_t x = 0; x < preview->width; x++, at += channels)
+            if (others[at] && (!pixels[at] || (x / side + y / side) % 2))
+                memcpy(pixels + at, others + at, (size_t)channels);
+}
+
 bool preview_save(struct preview *preview, const char *path, struct error *err) {
+    return preview_save_chequered(preview, NULL, path, err);
+}
+
+bool preview_save_chequered(struct preview *preview, const struct preview *other, const char *path,
+                            struct error *err) {
     SCOPED struct scope local = {0};
     uint8_t palette[LEGEND_COLOURS + 1][3];
-    uint8_t *pixels =
-        scope_alloc(&local, (size_t)preview->width * (size_t)preview->height, (size_t)preview->channels, err);
+    size_t size = (size_t)preview->width * (size_t)preview->height * (size_t)preview->channels;
+    uint8_t *pixels = scope_alloc(&local, other ? 2 : 1, size, err);
     if (!pixels)
         return false;
     paint(preview, pixels);
+    if (other) {
+        paint(other, pixels + size);
+        chequer(preview, pixels, pixels + size);
+    }
     for (int number = 0; number <= LEGEND_COLOURS; number++)
         legend_colour(number, palette[number]);
     struct picture picture = {pixels,

@@ -15,3 +15,8 @@ void preview_add(struct preview *preview, int channel, const struct strip *strip
                  double nodata);
 
 bool preview_save(struct preview *preview, const char *path, struct error *err);
+
+/* A chequerboard of two previews of one shape, each with its own stretch. Where one has no data the other
+ * shows. */
+bool preview_save_chequered(struct preview *preview, const struct preview *other, const char *path,
+                            struct error *err);

@@ -11,9 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define READABLE "GeoTIFF, ENVI, JPEG 2000, .mat or .npy"
-
-enum format { FORMAT_TIFF, FORMAT_JPEG2000, FORMAT_NPY, FORMAT_MAT, FORMAT_ENVI, FORMAT_OTHER };
+#define READABLE "GeoTIFF, ENVI, JPEG 2000, JPEG, PNG, .mat or .npy"
 
 #define SIGNATURE(bytes, format, name) \
     { bytes, sizeof(bytes) - 1, format, name }
@@ -29,6 +27,8 @@ static const struct signature {
     SIGNATURE("MM\0+", FORMAT_TIFF, NULL),
     SIGNATURE("\0\0\0\x0cjP  ", FORMAT_JPEG2000, NULL),
     SIGNATURE("\xff\x4f\xff\x51", FORMAT_JPEG2000, NULL),
+    SIGNATURE("\xff\xd8\xff", FORMAT_JPEG, NULL),
+    SIGNATURE("\x89PNG\r\n", FORMAT_PNG, NULL),
     SIGNATURE("\x93NUMPY", FORMAT_NPY, NULL),
     SIGNATURE("MATLAB ", FORMAT_MAT, NULL),
     SIGNATURE("ENVI", FORMAT_ENVI, NULL),
@@ -42,9 +42,6 @@ static const struct signature {
     SIGNATURE("HEAD74", FORMAT_OTHER, "an ERDAS file"),
     SIGNATURE("HEADER", FORMAT_OTHER, "an ERDAS file"),
     SIGNATURE("EHFA_HEADER", FORMAT_OTHER, "an ERDAS Imagine file"),
-    SIGNATURE("\x89PNG\r\n", FORMAT_OTHER, "a PNG picture"),
-    SIGNATURE("\xff\xd8\xff\xe0", FORMAT_OTHER, "a JPEG picture"),
-    SIGNATURE("\xff\xd8\xff\xe1", FORMAT_OTHER, "a JPEG picture"),
     SIGNATURE("<VRTDataset", FORMAT_OTHER, "a GDAL virtual raster"),
 };
 
@@ -208,8 +205,7 @@ static bool open_file(struct scope *scope, struct raster *raster, const struct r
         return envi_open(scope, raster, signature ? file : &header, signature != NULL, err);
     if (format == FORMAT_MAT)
         return mat_open(scope, raster, image, err);
-    return format == FORMAT_NPY ? npy_open(scope, raster, err)
-                                : dataset_open(scope, raster, format == FORMAT_TIFF, err);
+    return format == FORMAT_NPY ? npy_open(scope, raster, err) : dataset_open(scope, raster, format, err);
 }
 
 struct raster *raster_open_plane(struct scope *scope, const struct file *file, const struct raster *image,

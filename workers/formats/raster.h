@@ -1,5 +1,6 @@
 /* Reads a raster of any supported format, in strips, in the file's own sample type and interleave. */
 #pragma once
+#include "base/affine.h"
 #include "base/sample.h"
 #include "base/scope.h"
 #include "workers/formats/file.h"
@@ -16,12 +17,20 @@ struct georeference {
     const char *crs;     /* WKT, or NULL */
 };
 
+/* From pixels to map coordinates. */
+struct affine georeference_affine(const struct georeference *georeference);
+
 /* The CRS in brief, as "EPSG:32633", or else its name or its PROJ string; empty where there is none. */
 void georeference_name(const struct georeference *georeference, char *name, size_t capacity);
 
 /* Whether two rasters of that size cover the same ground, pixel for pixel. True unless both are placed. */
 bool georeference_agrees(const struct georeference *a, const struct georeference *b, int64_t width,
                          int64_t height);
+
+/* Turns positions in the pixels of one placed raster into those of another. One that has no place there
+ * becomes NaN. Where either lacks a CRS, both are taken to have the same. */
+void georeference_convert(const struct georeference *from, const struct georeference *to, int count,
+                          double *x, double *y);
 
 struct band_info {
     const char *name;  /* or NULL */

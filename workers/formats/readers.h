@@ -5,6 +5,17 @@
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
+enum format {
+    FORMAT_TIFF,
+    FORMAT_JPEG2000,
+    FORMAT_JPEG,
+    FORMAT_PNG,
+    FORMAT_NPY,
+    FORMAT_MAT,
+    FORMAT_ENVI,
+    FORMAT_OTHER
+};
+
 bool envi_open(struct scope *scope, struct raster *raster, const struct file *header, bool named_by_header,
                struct error *err);
 /* Leaves header->path NULL where the data file has no header. */
@@ -12,8 +23,8 @@ bool envi_find_header(struct scope *scope, const struct file *data, struct file 
 bool npy_open(struct scope *scope, struct raster *raster, struct error *err);
 /* `image` is as for raster_open_plane, or NULL. */
 bool mat_open(struct scope *scope, struct raster *raster, const struct raster *image, struct error *err);
-/* What GDAL describes: TIFF, or else JPEG 2000. */
-bool dataset_open(struct scope *scope, struct raster *raster, bool tiff, struct error *err);
+/* What GDAL describes: TIFF, JPEG 2000, JPEG or PNG. */
+bool dataset_open(struct scope *scope, struct raster *raster, enum format format, struct error *err);
 /* Of a GDALDatasetH. */
 bool dataset_georeference(struct scope *scope, void *dataset, struct georeference *georeference,
                           struct error *err);
