@@ -7,6 +7,7 @@ cpu_sources = files(
   'cpu/cnn_tile.c',
   'cpu/cnn_train.c',
   'cpu/decide.c',
+  'cpu/fft.c',
   'cpu/host.c',
   'cpu/narrow_product.c',
   'cpu/kpca.c',
@@ -20,6 +21,7 @@ cpu_sources = files(
   'cpu/svm_solve.c',
   'cpu/svm_sums.c',
   'cpu/tall.c',
+  'cpu/warp.c',
 )
 cuda_sources = [
   'cuda/algebra.cu',
@@ -33,6 +35,7 @@ cuda_sources = [
   'cuda/decide.cu',
   'cuda/kpca.cu',
   'cuda/kpca_fused.cu',
+  'cuda/fft.cu',
   'cuda/library.cu',
   'cuda/memory.cu',
   'cuda/neighbours.cu',
@@ -45,12 +48,14 @@ cuda_sources = [
   'cuda/svm_solve.cu',
   'cuda/svm_sums.cu',
   'cuda/tall.cu',
+  'cuda/warp.cu',
 ]
 
 openblas = dependency('openblas', include_type: 'system')
+fftw = dependency('fftw3f', include_type: 'system')
 kernels = declare_dependency(
-  dependencies: [base, openblas, openmp, dependency('dl')],
-  link_with: static_library('kernels', 'device.c', cpu_sources, dependencies: [base, openblas, openmp]))
+  dependencies: [base, fftw, openblas, openmp, dependency('dl')],
+  link_with: static_library('kernels', 'device.c', cpu_sources, dependencies: [base, fftw, openblas, openmp]))
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 has_cuda = false

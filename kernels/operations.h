@@ -5,6 +5,7 @@
 #include "kernels/calibrate.h"
 #include "kernels/chips.h"
 #include "kernels/cnn.h"
+#include "kernels/correlation.h"
 #include "kernels/decide.h"
 #include "kernels/isomap.h"
 #include "kernels/kpca.h"
@@ -12,16 +13,39 @@
 #include "kernels/pixels.h"
 #include "kernels/points.h"
 #include "kernels/probe.h"
+#include "kernels/resample.h"
 #include "kernels/spectra.h"
 #include "kernels/svm.h"
 
 // clang-format off
+/* Those with one body for both back ends: see warp.h. */
+#define WARP_OPERATIONS(X) \
+    X(canvas_draw) \
+    X(canvas_equalise) \
+    X(canvas_highpass) \
+    X(cross_power) \
+    X(fractional_waves) \
+    X(log_polar) \
+    X(peaks_find) \
+    X(planes_find_fill) \
+    X(planes_halve) \
+    X(planes_outline) \
+    X(planes_store) \
+    X(resample) \
+    X(template_cut) \
+    X(template_scan) \
+    X(tiles_compare) \
+    X(tiles_echo) \
+    X(window_load)
+
 #define DEVICE_OPERATIONS(X) \
+    WARP_OPERATIONS(X) \
     X(calibrate) \
     X(chips_sample) \
     X(cnn_predict) \
     X(cnn_train) \
     X(decide_classes) \
+    X(fft) \
     X(flat_field) \
     X(gemm) \
     X(kpca_product) \

@@ -10,6 +10,7 @@ extern const struct process kpca_process;
 extern const struct process mnf_process;
 extern const struct process pca_process;
 extern const struct process project_process;
+extern const struct process register_process;
 extern const struct process sar_recognize_process;
 extern const struct process sar_train_process;
 extern const struct process svm_classify_process;
@@ -29,5 +30,6 @@ const struct process *const processes[] = {
     &svm_classify_process,
     &sar_train_process,
     &sar_recognize_process,
+    &register_process,
     NULL,
 };

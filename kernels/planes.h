@@ -1,0 +1,239 @@
+/* Images as planes of float32, with NaN for no-data, and their interpolation. */
+#pragma once
+#include "base/affine.h"
+#include "base/sample.h"
+#include "kernels/algebra.h"
+#include "kernels/warp.h"
+
+enum {
+    PLANES_AT_ONCE = 4, /* that planes_sample takes */
+    PLANES_SLACK = 3,   /* values that may be read, and ignored, after the last row */
+};
+
+struct planes {
+    float *values;
+    int width, height, count;
+    int row_mask;   /* row y is kept at y & row_mask: -1, or less than a power of two for a moving window */
+    int64_t stride; /* from plane to plane */
+};
+
+EVERYWHERE int64_t planes_place(const struct planes *planes, int plane, int x, int y) {
+    return plane * planes->stride + (int64_t)(y & planes->row_mask) * planes->width + x;
+}
+
+EVERYWHERE bool planes_hold(const struct planes *planes, struct point at) {
+    return at.x >= 0 && at.y >= 0 && at.x < planes->width && at.y < planes->height;
+}
+
+enum interpolation { INTERPOLATION_NEAREST, INTERPOLATION_BILINEAR, INTERPOLATION_CUBIC };
+
+/* An interpolation kernel, widened along the source's axes so that it filters what it shrinks. */
+struct filter {
+    enum interpolation kind;
+    float stretch_x, stretch_y; /* at least 1 */
+};
+
+EVERYWHERE float filter_radius(enum interpolation kind) {
+    return kind == INTERPOLATION_CUBIC ? 2 : 1;
+}
+
+/* The tent, or Keys's cubic with a = -1/2. */
+EVERYWHERE float filter_weight(enum interpolation kind, float offset) {
+    float d = fabsf(offset);
+    float inner = (1.5F * d - 2.5F) * d * d + 1, outer = ((2.5F - 0.5F * d) * d - 4) * d + 2;
+    float weight = kind != INTERPOLATION_CUBIC ? 1 - d : d < 1 ? inner : outer;
+    return d < filter_radius(kind) ? weight : 0;
+}
+
+/* For a map into the source. */
+static inline struct filter filter_for(enum interpolation kind, const struct affine *map) {
+    struct filter filter = {kind, (float)fmax(hypot(map->xx, map->xy), 1),
+                            (float)fmax(hypot(map->yx, map->yy), 1)};
+    return filter;
+}
+
+/* Interpolates `count` planes from `first`. A result is no-data just where the pixel under `at` is. Other
+ * no-data pixels are left out and the weights rescaled; if too little weight is left, that pixel stands. */
+EVERYWHERE void planes_sample(const struct planes *planes, int first, int count, struct point at,
+                              struct filter filter, float out[PLANES_AT_ONCE]) {
+    for (int k = 0; k < PLANES_AT_ONCE; k++)
+        out[k] = NAN;
+    if (!planes_hold(planes, at))
+        return;
+    int column = (int)at.x, row = (int)at.y;
+    bool any = false;
+    UNROLLED for (int k = 0; k < PLANES_AT_ONCE; k++) if (k < count) {
+        out[k] = planes->values[planes_place(planes, first + k, column, row)];
+        any |= !isnan(out[k]);
+    }
+    if (!any || filter.kind == INTERPOLATION_NEAREST)
+        return;
+    float x = (float)(at.x - column) - 0.5F, y = (float)(at.y - row) - 0.5F;
+    float reach_x = filter_radius(filter.kind) * filter.stretch_x, per_x = 1 / filter.stretch_x;
+    float reach_y = filter_radius(filter.kind) * filter.stretch_y, per_y = 1 / filter.stretch_y;
+    int left = GREATER(-(int)(reach_x - x), -column),
+        right = LESSER((int)(reach_x + x), planes->width - 1 - column);
+    int top = GREATER(-(int)(reach_y - y), -row),
+        bottom = LESSER((int)(reach_y + y), planes->height - 1 - row);
+    float sums[PLANES_AT_ONCE][4] = {{0}}, totals[PLANES_AT_ONCE][4] = {{0}};
+    for (int dx = left; dx <= right; dx += 4) {
+        float across[4];
+        VECTORISED for (int i = 0; i < 4; i++) {
+            float weight = filter_weight(filter.kind, ((float)(dx + i) - x) * per_x);
+            across[i] = dx + i <= right ? weight : 0;
+        }
+        for (int dy = top; dy <= bottom; dy++) {
+            float down = filter_weight(filter.kind, ((float)dy - y) * per_y);
+            const float *values = planes->values + planes_place(planes, first, column + dx, row + dy);
+            UNROLLED for (int k = 0; k < PLANES_AT_ONCE; k++) if (k < count) {
+                VECTORISED for (int i = 0; i < 4; i++) {
+                    float value = values[k * planes->stride + i], weight = across[i] * down;
+                    bool counts = (value == value) & (weight != 0);
+                    sums[k][i] += weight * (counts ? value : 0);
+                    totals[k][i] += counts ? weight : 0;
+                }
+            }
+        }
+    }
+    float least = 0.2F * LESSER(filter.stretch_x, planes->width) * LESSER(filter.stretch_y, planes->height);
+    UNROLLED for (int k = 0; k < PLANES_AT_ONCE; k++) {
+        float total = (totals[k][0] + totals[k][1]) + (totals[k][2] + totals[k][3]);
+        if (total > least && !isnan(out[k]))
+            out[k] = ((sums[k][0] + sums[k][1]) + (sums[k][2] + sums[k][3])) / total;
+    }
+}
+
+/* Adds rows of pixels to planes that began as zeros and are `shrink` times smaller, as the means of squares.
+ */
+struct planes_store {
+    struct tall pixels; /* a column for each plane */
+    const uint8_t *valid;
+    int width, first_row, rows, shrink;
+    struct planes planes;
+};
+
+EVERYWHERE int64_t planes_store_items(const struct planes_store *args) {
+    int end = LESSER(DIVIDE_UP(args->first_row + args->rows, args->shrink), args->planes.height);
+    return warp_runs(args->planes.width, GREATER(end - args->first_row / args->shrink, 0));
+}
+
+EVERYWHERE void planes_store_item(const struct planes_store *args, int64_t item) {
+    const struct planes *planes = &args->planes;
+    struct warp_run run = warp_run_of(item, planes->width);
+    int shrink = args->shrink, y = args->first_row / shrink + run.row, lanes = planes->width - run.column;
+    int top = GREATER(y * shrink - args->first_row, 0),
+        bottom = LESSER((y + 1) * shrink - args->first_row, args->rows);
+    float weight = 1 / (float)(shrink * shrink);
+    for (int k = 0; k < planes->count; k++)
+        for (int near = top * shrink; near < bottom * shrink; near++) {
+            float *out = planes->values + planes_place(planes, k, run.column, y);
+            int64_t first =
+                (int64_t)(near / shrink) * args->width + (int64_t)run.column * shrink + near % shrink;
+            EACH_LANE(i) if (LANE_NUMBER(i) < lanes) {
+                int64_t pixel = first + (int64_t)LANE_NUMBER(i) * shrink;
+                out[LANE_NUMBER(i)] +=
+                    args->valid[pixel] ? weight * args->pixels.data[pixel * args->pixels.stride + k] : NAN;
+            }
+        }
+}
+
+/* Halves both sides, through the binomial filter 1 3 3 1. A pixel needs half of its weight to be valid. */
+struct planes_halve {
+    struct planes from, to;
+};
+
+EVERYWHERE int64_t planes_halve_items(const struct planes_halve *args) {
+    return warp_runs(args->to.width, (int64_t)args->to.count * DIVIDE_UP(args->from.height, 2));
+}
+
+EVERYWHERE void planes_halve_item(const struct planes_halve *args, int64_t item) {
+    const struct planes *from = &args->from;
+    struct warp_run run = warp_run_of(item, args->to.width);
+    int rows = DIVIDE_UP(from->height, 2), plane = run.row / rows, y = run.row % rows;
+    float sums[OWN_LANES] = {0}, totals[OWN_LANES] = {0};
+    for (int dy = GREATER(-1, -2 * y); dy <= 2 && 2 * y + dy < from->height; dy++) {
+        const float *row = from->values + planes_place(from, plane, 0, 2 * y + dy);
+        UNROLLED for (int dx = -1; dx <= 2; dx++) {
+            float weight = (dy == 0 || dy == 1 ? 3.F : 1.F) * (dx == 0 || dx == 1 ? 3.F : 1.F);
+            VECTORISED EACH_LANE(i) {
+                int x = 2 * (run.column + LANE_NUMBER(i)) + dx;
+                float value = row[CLAMP(x, 0, from->width - 1)];
+                bool counts = (value == value) & (x >= 0) & (x < from->width);
+                sums[i] += weight * (counts ? value : 0);
+                totals[i] += counts ? weight : 0;
+            }
+        }
+    }
+    float *out = args->to.values + planes_place(&args->to, plane, run.column, y);
+    EACH_LANE(i)
+    if (run.column + LANE_NUMBER(i) < args->to.width)
+        out[LANE_NUMBER(i)] = totals[i] >= 32 ? sums[i] / totals[i] : NAN;
+}
+
+/* Finds fill that the file does not declare: the value of a corner where the first plane is constant. */
+struct planes_find_fill {
+    struct planes planes;
+    float *fills; /* [4]; NaN for a corner with none */
+};
+
+enum { FILL_SIDE = 8 };
+
+EVERYWHERE bool is_fill(float value, float fill) {
+    return fabsf(value - fill) <= 1e-6F * fabsf(fill);
+}
+
+EVERYWHERE int64_t planes_find_fill_items(const struct planes_find_fill *args) {
+    (void)args;
+    return 4;
+}
+
+EVERYWHERE void planes_find_fill_item(const struct planes_find_fill *args, int64_t corner) {
+    const struct planes *planes = &args->planes;
+    int width = LESSER(FILL_SIDE, planes->width), height = LESSER(FILL_SIDE, planes->height);
+    const float *values = planes->values + planes_place(planes, 0, corner % 2 ? planes->width - width : 0,
+                                                        corner / 2 ? planes->height - height : 0);
+    bool constant = true;
+    for (int i = 0; i < width * height; i++)
+        constant &= is_fill(values[(int64_t)(i / width) * planes->width + i % width], values[0]);
+    EACH_LANE(i) if (LANE_NUMBER(i) == 0) args->fills[corner] = constant ? values[0] : NAN;
+}
+
+/* Valid pixels lie from `left` to before `right`. */
+struct row_extent {
+    int left, right, valid;
+};
+
+/* Makes fill no-data in every plane, and measures what is left. */
+struct planes_outline {
+    struct planes planes;
+    const float *fills;
+    struct row_extent *rows;
+};
+
+EVERYWHERE int64_t planes_outline_items(const struct planes_outline *args) {
+    return args->planes.height;
+}
+
+EVERYWHERE void planes_outline_item(const struct planes_outline *args, int64_t y) {
+    const struct planes *planes = &args->planes;
+    float *row = planes->values + planes_place(planes, 0, 0, (int)y), valid[OWN_LANES] = {0};
+    float fills[4] = {args->fills[0], args->fills[1], args->fills[2], args->fills[3]};
+    int from_left[OWN_LANES] = {0}, from_right[OWN_LANES] = {0};
+    for (int column = 0; column < planes->width; column += WARP_LANES)
+        EACH_LANE(i) {
+            int x = column + LANE_NUMBER(i);
+            float value = x < planes->width ? row[x] : NAN;
+            if (is_fill(value, fills[0]) || is_fill(value, fills[1]) || is_fill(value, fills[2]) ||
+                is_fill(value, fills[3])) {
+                for (int k = 0; k < planes->count; k++)
+                    row[k * planes->stride + x] = NAN;
+            } else if (!isnan(value)) {
+                from_left[i] = x + 1;
+                from_right[i] = GREATER(from_right[i], planes->width - x);
+                valid[i]++;
+            }
+        }
+    struct row_extent extent = {planes->width - warp_most(from_right), warp_most(from_left),
+                                (int)warp_sum(valid)};
+    EACH_LANE(i) if (LANE_NUMBER(i) == 0) args->rows[y] = extent;
+}

@@ -1,0 +1,128 @@
+#include "workers/methods/pyramid.h"
+
+/* In the first level. A larger scene keeps fewer components, down to those that matching needs, and then is
+ * shrunk. So a pair takes at most 4.3 GB. */
+static const int64_t MOST_VALUES = 400000000;
+
+enum { COARSEST_SIDE = 8, CLEARANCE_ROWS = 64 };
+
+struct projection {
+    struct stream *stream;
+    const struct pyramid *pyramid;
+    int width;
+    const float *weights;
+    struct tall components;
+};
+
+static bool project_strip(void *context, const struct pixel_strip *strip, struct error *err) {
+    (void)err;
+    const struct projection *self = context;
+    DEVICE_RUN(self->stream, gemm, PRECISION_F32, strip->count, self->components.columns,
+               strip->pixels.columns, .alpha = 1, .a = strip->pixels.data, .b = self->weights,
+               .c = self->components.data, .a_stride = strip->pixels.stride);
+    DEVICE_RUN(self->stream, planes_store, self->components, strip->valid, self->width, strip->first_row,
+               strip->rows, self->pyramid->unit, self->pyramid->levels[0]);
+    return true;
+}
+
+static bool project(struct task *task, const struct team *team, const struct pyramid_basis *basis,
+                    const struct pyramid *pyramid, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct planes *first = &pyramid->levels[0];
+    struct projection projection = {
+        task->stream,
+        pyramid,
+        basis->pixels.cube->width,
+        device_upload(task->stream, &scope, basis->weights,
+                      (size_t)(basis->pixels.band_count + 1) * basis->count, sizeof(float), err),
+        {DEVICE_NEW(task->stream, &scope, float, pixel_stream_capacity(&basis->pixels) * basis->count, err),
+         basis->count, basis->count}};
+    if (!projection.weights || !projection.components.data)
+        return false;
+    team = pyramid->unit == 1 ? team : NULL; /* shares of rows would cut through the shrunken pixels */
+    device_zero(task->stream, first->values, sizeof(float) * first->stride * first->count);
+    bool done = pixel_stream_run(task, team, &basis->pixels, "finding the components", project_strip,
+                                 &projection, err);
+    for (int k = 0; done && k < first->count; k++)
+        done = team_gather_device((struct sharing){team, first->height, 1}, task->stream,
+                                  first->values + k * first->stride, sizeof(float) * first->width, err);
+    return done;
+}
+
+static bool allocate(struct stream *stream, struct scope *scope, const struct pyramid_basis *basis,
+                     struct pyramid *pyramid, struct error *err) {
+    const struct cube *cube = basis->pixels.cube;
+    int64_t pixels = (int64_t)cube->width * cube->height;
+    int count = (int)LESSER(basis->count, GREATER(MOST_VALUES / pixels, MATCH_PLANES));
+    pyramid->unit = (int)ceil(sqrt((double)pixels * count / (double)MOST_VALUES));
+    int width = cube->width / pyramid->unit, height = cube->height / pyramid->unit;
+    for (;; width = DIVIDE_UP(width, 2), height = DIVIDE_UP(height, 2)) {
+        int64_t size = (int64_t)width * height;
+        float *values = DEVICE_NEW(stream, scope, float, size *count + PLANES_SLACK, err);
+        pyramid->levels[pyramid->level_count++] = (struct planes){values, width, height, count, -1, size};
+        if (!values || GREATER(width, height) <= COARSEST_SIDE)
+            return values;
+    }
+}
+
+static void summarise(struct pyramid *pyramid) {
+    double unit = pyramid->unit;
+    for (int y = 0; y < pyramid->levels[0].height; y++) {
+        struct row_extent row = pyramid->rows[y];
+        if (row.valid == 0)
+            continue;
+        pyramid->area += row.valid * unit * unit;
+        pyramid->box = box_include(pyramid->box, (struct point){row.left * unit, y * unit});
+        pyramid->box = box_include(pyramid->box, (struct point){row.right * unit, (y + 1) * unit});
+    }
+}
+
+bool pyramid_build(struct task *task, const struct team *team, struct scope *scope,
+                   const struct pyramid_basis *basis, struct pyramid *pyramid, struct error *err) {
+    struct stream *stream = task->stream;
+    *pyramid = (struct pyramid){.box = BOX_EMPTY};
+    if (!allocate(stream, scope, basis, pyramid, err) || !project(task, team, basis, pyramid, err))
+        return false;
+    const struct planes *levels = pyramid->levels;
+    float found[4], *fills = DEVICE_NEW(stream, scope, float, COUNT_OF(found), err);
+    struct row_extent *rows = DEVICE_NEW(stream, scope, struct row_extent, levels->height, err);
+    pyramid->rows = SCOPE_NEW(scope, struct row_extent, levels->height, err);
+    if (!fills || !rows || !pyramid->rows)
+        return false;
+    DEVICE_RUN(stream, planes_find_fill, levels[0], fills);
+    DEVICE_RUN(stream, planes_outline, levels[0], fills, rows);
+    for (int level = 1; level < pyramid->level_count; level++)
+        DEVICE_RUN(stream, planes_halve, levels[level - 1], levels[level]);
+    device_copy(stream, found, fills, sizeof found);
+    device_copy(stream, pyramid->rows, rows, sizeof *rows * levels->height);
+    if (!device_wait(stream, err))
+        return false;
+    for (int corner = 0; corner < COUNT_OF(found); corner++)
+        pyramid->has_fill |= !isnan(found[corner]);
+    summarise(pyramid);
+    return true;
+}
+
+struct view pyramid_view(const struct pyramid *pyramid, struct affine map, enum interpolation kind) {
+    double step = fmin(hypot(map.xx, map.xy), hypot(map.yx, map.yy)) / pyramid->unit;
+    /* A level holds some aliases, which shift what is interpolated from it unless the filter is wider. */
+    int level = CLAMP(ilogb(kind == INTERPOLATION_CUBIC ? step / 1.45 : step), 0, pyramid->level_count - 1);
+    double shrink = ldexp(1.0 / pyramid->unit, -level);
+    struct view view = {pyramid->levels[level],
+                        .map = affine_compose((struct affine){.xx = shrink, .yy = shrink}, map)};
+    view.filter = filter_for(kind, &view.map);
+    return view;
+}
+
+double pyramid_clearance(const struct pyramid *pyramid, struct point point) {
+    struct box box = pyramid->box;
+    double unit = pyramid->unit, clearance = fmin(point.y - box.top, box.bottom - point.y);
+    for (int i = 0; i < CLEARANCE_ROWS && clearance > 0; i++) {
+        double y = box.top + (i + 0.5) * (box.bottom - box.top) / CLEARANCE_ROWS;
+        struct row_extent row = pyramid->rows[(int)(y / unit)];
+        double across = fmax(fmin(point.x - row.left * unit, row.right * unit - point.x), 0);
+        if (row.valid > 0) /* a dropped line is no edge */
+            clearance = fmin(clearance, sqrt(across * across + (y - point.y) * (y - point.y)));
+    }
+    return fmax(clearance, 0);
+}
