@@ -20,7 +20,7 @@ def prepared(path, method):
     return mask, oracle.reference(method, np.where(mask[..., None], cube, np.nan), 31)[:2]
 
 
-@pytest.mark.parametrize("scene", oracle.SCENES)
+@pytest.mark.parametrize("scene", ["enmap", *(pytest.param(s, marks=pytest.mark.slow) for s in ("pines", "jasper"))])
 @pytest.mark.parametrize("method", METHODS)
 def test_real_scenes(server, device, data, folder, method, scene):
     image = data(oracle.SCENES[scene])
@@ -37,6 +37,7 @@ def test_real_scenes(server, device, data, folder, method, scene):
             assert max(result.report["residuals"]) <= 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_devices_give_the_same_picture_and_share_models(server, device, data, folder, method):
     image = data(oracle.SCENES["pines"])
@@ -48,6 +49,7 @@ def test_devices_give_the_same_picture_and_share_models(server, device, data, fo
         assert_close(scores_of(projected), scores_of(on_cpu), 0.02)
 
 
+@pytest.mark.slow
 def test_half_precision_is_used_only_where_it_is_enough(server, device, data, folder):
     cube = oracle.read_scene(data(oracle.SCENES["pines"]).path)[:70, :70]
     pixels = oracle.standardised(cube.reshape(-1, 200))
