@@ -209,7 +209,7 @@ def test_outputs_keep_the_georeferencing_and_name_the_model(server, device, data
     assert only_image.content("image") == result.content("image")
 
 
-@pytest.mark.parametrize("classifier", ["cube-cnn"])
+@pytest.mark.parametrize("classifier", ["cube-cnn", "svm"])
 def test_classifying_reduced_features(server, device, folder, classifier):
     cube = mixtures(40, 40)
     image, labels = save(folder, cube), save(folder, 1 + (cube[..., 0] > 2000).astype(np.uint8), "labels")

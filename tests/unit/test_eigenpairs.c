@@ -3,10 +3,10 @@
 #include "workers/methods/eigenpairs.h"
 
 /* Cosine k, from 1 to `rank`, has the eigenvalue decay^k, but every third is negated. The constant vector has
- * the largest of all, which centring must remove. */
+ * the largest of all, which centring must remove. `shift` is added to every eigenvalue. */
 struct spectrum {
     int order, rank, count, most_passes;
-    double decay;
+    double decay, shift;
 };
 
 static double cosine(const struct spectrum *spectrum, int k, int i) {
@@ -40,7 +40,8 @@ static bool solve(struct task *task, const struct team *team, void *context, str
             waves[d] += (k % 3 ? 1 : -1) * pow(spectrum->decay, k) * cos(M_PI * k * d / order) / order;
     for (int at = 0; at < matrix.own.count * order; at++) {
         int i = (int)matrix.own.first + at / order, j = at % order;
-        matrix.rows[at] = (float)(3. / order + waves[i + j + 1] + waves[i > j ? i - j : j - i]);
+        matrix.rows[at] = (float)((i == j) * spectrum->shift + 3. / order + waves[i + j + 1] +
+                                  waves[i > j ? i - j : j - i]);
     }
     struct eigen_problem problem = {rows,
                                     spectrum->count,
@@ -56,7 +57,8 @@ static bool solve(struct task *task, const struct team *team, void *context, str
         double along = 0, expected = k <= spectrum->rank ? pow(spectrum->decay, k) : 0;
         for (int i = 0; i < order; i++)
             along += pairs.vectors[i * spectrum->count + found] * cosine(spectrum, k, i);
-        if (!(fabs(pairs.values[found] - expected) < 1e-6) || (expected && !(fabs(fabs(along) - 1) < 1e-5)))
+        if (!(fabs(pairs.values[found] - spectrum->shift - expected) < 1e-6 * (1 + spectrum->shift)) ||
+            (expected && !(fabs(fabs(along) - 1) < 1e-5)))
             return FAIL(err, ERROR_INTERNAL, NULL, "Pair %d is %g, not %g, and %g along its vector.", found,
                         pairs.values[found], expected, along);
     }
@@ -66,9 +68,13 @@ static bool solve(struct task *task, const struct team *team, void *context, str
 static void test_known_spectra(void **state) {
     (void)state;
     struct spectrum spectra[] = {
-        {500, 499, 10, 0, 0.8}, {700, 699, 20, 0, 0.997}, /* slow enough to restart */
-        {300, 4, 6, 0, 0.5},                              /* more than the rank */
-        {7, 6, 3, 0, 0.5},      {70, 69, 30, 0, 0.95},    /* smaller than the basis */
+        {500, 499, 10, 0, 0.8, 0},   /* quick to converge */
+        {700, 699, 20, 0, 0.997, 0}, /* slow enough to restart */
+        {700, 699, 10, 0, 0.99,
+         3},                    /* each product lies mostly in the basis, which magnifies the basis's error */
+        {300, 4, 6, 0, 0.5, 0}, /* more than the rank */
+        {7, 6, 3, 0, 0.5, 0},   /* smaller than a block */
+        {70, 69, 30, 0, 0.95, 0}, /* smaller than the basis */
     };
     for (int i = 0; i < COUNT_OF(spectra); i++)
         for (int size = 1; size <= MOST_RANKS; size += 2)
@@ -77,7 +83,7 @@ static void test_known_spectra(void **state) {
 
 static void test_too_few_passes(void **state) {
     (void)state;
-    struct error err = ranks_run(2, solve, &(struct spectrum){700, 699, 20, 3, 0.997});
+    struct error err = ranks_run(2, solve, &(struct spectrum){700, 699, 20, 3, 0.997, 0});
     assert_non_null(strstr(err.detail, "did not converge"));
 }
 
