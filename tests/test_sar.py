@@ -160,6 +160,7 @@ def test_chips_that_are_all_alike_are_refused(server, device, folder, features, 
     assert "all alike" in problem["detail"]
 
 
+@pytest.mark.slow
 def test_the_basis_of_a_large_set_comes_from_an_even_sample(server, device, folder):
     rng = np.random.default_rng(8)
     files = {

@@ -65,6 +65,7 @@ def pines(data):
 UNEQUAL = [0.2 * 1.3**i for i in range(16)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "inputs",
     [
@@ -89,7 +90,7 @@ def test_indian_pines_matches_libsvm(server, device, pines, inputs):
         (45, {"c": 1e5, "gamma": 0.5}),
         (60, {"c": 10}),
         (78, {"c": 10}),
-        (120, {"c": 3}),
+        pytest.param(120, {"c": 3}, marks=pytest.mark.slow),
         (100, {"kernel": "linear", "c": 1}),
     ],
     ids=str,
