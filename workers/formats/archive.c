@@ -152,6 +152,7 @@ static bool needs_unpacking(const struct file *file, const struct folder *folder
 static bool unpack_member(struct file *member, char *path, int64_t size, struct error *err) {
     char *slash = strrchr(path, '/');
     *slash = '\0';
+#pragma omp critical(archive_folders)
     (void)VSIMkdirRecursive(path, 0700);
     *slash = '/';
     int64_t copied = copy_out(member, path, size, err);
@@ -175,13 +176,23 @@ bool archive_unpack(struct scope *scope, const struct file *file, struct folder 
     const char *root = temporary_folder(scope, file, err);
     if (!root)
         return false;
+    _Atomic int first_failed = folder->count;
+#pragma omp parallel for schedule(dynamic)
     for (int i = 0; i < folder->count; i++) {
+        struct error failure;
+        if (i > first_failed)
+            continue;
         /* No listed name has a part that begins with a dot, so none leads out of the root. */
-        char *path = scope_printf(scope, err, "%s/%s", root, folder->names[i]);
-        if (!path || !unpack_member(&folder->files[i], path, sizes[i], err))
-            return false;
+        char *path = scope_printf(scope, &failure, "%s/%s", root, folder->names[i]);
+        if (path && unpack_member(&folder->files[i], path, sizes[i], &failure))
+            continue;
+#pragma omp critical(archive_failure)
+        if (i < first_failed) {
+            first_failed = i;
+            *err = failure;
+        }
     }
-    return true;
+    return first_failed == folder->count;
 }
 
 static bool zip_add(void *zip, const char *path, const char *name, char *buffer) {
