@@ -11,6 +11,7 @@ struct match_pair {
     struct task *task;
     const struct team *team;
     struct pyramid images[2];
+    int most_side; /* of HYFM's canvases, a power of two */
     bool shared; /* the two have the same components */
 };
 

@@ -7,7 +7,6 @@
 
 enum {
     LEAST_SIDE = 64,
-    MOST_SIDE = 256,
     LOG_POLAR_CELL = 4,
     SHIFT_CELL = 8,
     SHIFT_PEAKS = 2, /* of each trial; the second shows up a pattern that repeats */
@@ -19,7 +18,7 @@ enum {
 static int canvas_side(const struct match_pair *pair) {
     double shorter = fmin(box_side(pair->images[REFERENCE].box), box_side(pair->images[TARGET].box));
     int side = LEAST_SIDE;
-    while (side < MOST_SIDE && side * 1.25 < shorter)
+    while (side < pair->most_side && side * 1.25 < shorter)
         side *= 2;
     return side;
 }
