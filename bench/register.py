@@ -57,7 +57,7 @@ def tally(errors: Array) -> str:
 
 def sweep(options: Any, scene: Scene, scales: str, goal: tuple[float, float]) -> list[Goal]:
     rows, errors = [], {}
-    for text in scales.split():
+    for text in options.scales or scales.split():
         scale = float(Fraction(text))
 
         def run(work: Any, angles: int, scale: float = scale) -> Array:
@@ -81,7 +81,7 @@ def sweep(options: Any, scene: Scene, scales: str, goal: tuple[float, float]) ->
         ),
         Goal(f"{scene.name}: false successes at any scale", wrong, 0, at_most=True),
     ]
-    if scene.first is scene.second:
+    if scene.first is scene.second and not options.scales:
         worst = max(np.nan_to_num(errors[scale], nan=np.inf).max() for scale in (0.5, 1, 2))
         goals.append(Goal(f"{scene.name}: worst error from 1/2 to 2", worst, 0.05, " pixel", at_most=True))
     return goals
@@ -193,6 +193,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--scales", nargs="+", help="as in 1/8, in place of the usual ones")
     parser.add_argument("--angles", type=int, default=72)
     parser.add_argument("--pairs", type=int, default=500, help="unrelated pairs")
     parser.add_argument(

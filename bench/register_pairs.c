@@ -13,8 +13,7 @@
 
 #include <stdlib.h>
 
-static bool load(struct task *task, const char *path, struct cube *cube, struct staging *memory,
-                 struct error *err) {
+static bool load(struct task *task, const char *path, bool pinned, struct cube *cube, struct error *err) {
     struct raster *raster = raster_open(task->scope, &(struct file){"image", path, .path = path}, err);
     if (!raster)
         return false;
@@ -26,13 +25,15 @@ static bool load(struct task *task, const char *path, struct cube *cube, struct 
                           1,
                           .coding = raster->coding};
     size_t bytes = cube->height * cube_row_bytes(cube);
+    struct staging memory;
     if (cube->interleave == INTERLEAVE_BSQ)
         return FAIL(err, ERROR_INPUT, NULL, "%s is band-sequential.", path);
-    if (!device_staging(task->stream, task->scope, bytes, memory, err) ||
-        !raster_read(raster, 0, cube->height, memory->host, err))
+    if (!device_staging(task->stream, task->scope, bytes, &memory, err) ||
+        !raster_read(raster, 0, cube->height, memory.host, err))
         return false;
-    cube->resident = memory->device;
-    return true;
+    device_copy(task->stream, memory.device, memory.host, bytes);
+    cube->resident = pinned ? memory.host : memory.device;
+    return device_wait(task->stream, err);
 }
 
 static bool run_line(struct stream *stream, char *line, int channel, struct error *err) {
@@ -44,24 +45,20 @@ static bool run_line(struct stream *stream, char *line, int channel, struct erro
         if (!(words[i] = strsep(&line, " ")))
             return FAIL(err, ERROR_INPUT, NULL, "A line needs REFERENCE TARGET METHOD MEMORY ROUNDS.");
     struct cube cubes[2];
-    struct staging memory[2];
+    bool pinned = strcmp(words[MEMORY], "pinned") == 0;
     for (int i = 0; i < 2; i++)
-        if (!load(&task, words[i], &cubes[i], &memory[i], err))
+        if (!load(&task, words[i], pinned, &cubes[i], err))
             return false;
-    struct registration_request request = {{{&cubes[0], NULL, "reference"}, {&cubes[1], NULL, "target"}},
-                                           cubes[0].bands == cubes[1].bands,
-                                           .hyfm_only = strcmp(words[METHOD], "hyfm") == 0,
-                                           strcmp(words[METHOD], "affine") == 0};
+    struct registration_request request = {
+        {{&cubes[0], NULL, "reference", pinned}, {&cubes[1], NULL, "target", pinned}},
+        cubes[0].bands == cubes[1].bands,
+        .hyfm_only = strcmp(words[METHOD], "hyfm") == 0,
+        strcmp(words[METHOD], "affine") == 0};
     struct registration found = {0};
     bool matched = false;
     (void)dprintf(channel, "{\"seconds\": [");
     for (long round = 0; round < strtol(words[ROUNDS], NULL, 10); round++) {
         double start = clock_seconds();
-        for (int i = 0; i < 2; i++)
-            device_copy(stream, memory[i].device, memory[i].host,
-                        cubes[i].height * cube_row_bytes(&cubes[i]));
-        if (strcmp(words[MEMORY], "resident") == 0 && device_wait(stream, err))
-            start = clock_seconds();
         matched = registration_find(&task, NULL, &request, &found, err);
         (void)dprintf(channel, "%s%g", round ? ", " : "", clock_seconds() - start);
         if (!matched && err->kind != ERROR_INPUT)

@@ -42,6 +42,7 @@ def test_a_shift_along_the_axes_has_no_bias(server, folder, device, data, scale)
 
 
 @pytest.mark.parametrize(("scale", "side"), [(1 / 6, 145), (8, 18)])
+@pytest.mark.slow
 def test_indian_pines_at_the_ends_of_its_range(server, folder, device, data, scale, side):
     cube = np.load(data("hyperspectral/indian_pines/Indian_pines_corrected.npy").path)[..., ::8].astype("f4")
     true = similarity(scale, 127, (side, side), (70, 75))
@@ -49,6 +50,7 @@ def test_indian_pines_at_the_ends_of_its_range(server, folder, device, data, sca
     assert distance(report["matrix"], true, (side, side)) < 0.2
 
 
+@pytest.mark.slow
 def test_hyfm_alone_finds_a_near_scale_and_refuses_a_far_one(server, folder, device):
     scene, shape = ground((200, 200, 3), 5), (200, 200)
     near, far = similarity(0.7, -100, shape, (104, 97)), similarity(0.14, 33, shape, (60, 150))
@@ -81,6 +83,7 @@ def test_clouds_gaps_dead_bands_and_undeclared_borders(server, folder, device):
 
 
 @pytest.mark.parametrize(("centre", "angle", "share"), [((260, 110), 0, 0.19), ((190, 185), 70, 0.33)])
+@pytest.mark.slow
 def test_partial_overlap(server, folder, device, centre, angle, share):
     scene, shape = ground((400, 400, 1), 9), (200, 200)
     true = similarity(1, angle, shape, centre)
@@ -95,6 +98,9 @@ def test_a_stretch_is_refused_unless_the_transform_is_affine(server, folder, dev
     target = view(scene, true, shape)
     assert "affine" in refusal(server, folder, device, scene, target)["detail"]
     assert distance(found(server, folder, device, scene, target, transform="affine")["matrix"], true, shape) < 0.05
+
+
+QUICK_TO_REFUSE = ("flat", "ramp", "repeating", "no data", "tiny")
 
 
 def hopeless_pairs():
@@ -113,11 +119,14 @@ def hopeless_pairs():
         "stripes": (stripes + noise[0], stripes + noise[1], "parallel lines|more than one way"),
         "repeating": (tiles, tiles[7:107, 9:109], "more than one way"),
         "no data": (scene, np.full((64, 64), np.nan), "nearly empty"),
-        "tiny": (scene, scene[:8, :40], "at least 12"),
+        "tiny": (scene, scene[:8, :40], "at least 10"),
     }
 
 
-@pytest.mark.parametrize("case", hopeless_pairs())
+@pytest.mark.parametrize(
+    "case",
+    [case if case in QUICK_TO_REFUSE else pytest.param(case, marks=pytest.mark.slow) for case in hopeless_pairs()],
+)
 def test_a_pair_with_no_single_answer_is_refused(server, folder, device, case):
     reference, target, phrases = hopeless_pairs()[case]
     problem = refusal(server, folder, device, reference, target)
@@ -126,6 +135,7 @@ def test_a_pair_with_no_single_answer_is_refused(server, folder, device, case):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_unrelated_parts_of_a_real_scene_are_refused(server, folder, device, data, seed):
     cube = np.load(data("hyperspectral/indian_pines/Indian_pines_corrected.npy").path)
     random = np.random.default_rng(seed)
@@ -159,6 +169,7 @@ def test_the_shift_beyond_the_georeferencing(server, folder, device, shift):
     assert report["shift_map"] == pytest.approx((10 * shift[0], -10 * shift[1]), abs=1)
 
 
+@pytest.mark.slow
 def test_wrong_georeferencing_is_overruled_with_a_warning(server, folder, device):
     scene = ground((128, 128, 1), 16)
     first, second = (scene, 32633, (5e5, 4e6), 10), (np.rot90(scene), 32633, (6e5, 4e6), 10)
@@ -184,6 +195,7 @@ def test_another_crs_that_no_affine_map_follows(server, folder, device):
     assert np.corrcoef(result.raster("image")[inside].ravel(), scene[inside].ravel())[0, 1] > 0.99
 
 
+@pytest.mark.slow
 def test_two_dates_of_sentinel_2(server, device, data):
     pair = data("registration/sentinel2")
     files = {

@@ -4,6 +4,8 @@
  * shrunk. So a pair takes at most 4.3 GB. */
 static const int64_t MOST_VALUES = 400000000;
 
+static const char STAGE[] = "finding the components";
+
 enum { COARSEST_SIDE = 8, CLEARANCE_ROWS = 64 };
 
 struct projection {
@@ -12,6 +14,7 @@ struct projection {
     int width;
     const float *weights;
     struct tall components;
+    int first_row; /* of the part being streamed */
 };
 
 static bool project_strip(void *context, const struct pixel_strip *strip, struct error *err) {
@@ -20,8 +23,50 @@ static bool project_strip(void *context, const struct pixel_strip *strip, struct
     DEVICE_RUN(self->stream, gemm, PRECISION_F32, strip->count, self->components.columns,
                strip->pixels.columns, .alpha = 1, .a = strip->pixels.data, .b = self->weights,
                .c = self->components.data, .a_stride = strip->pixels.stride);
-    DEVICE_RUN(self->stream, planes_store, self->components, strip->valid, self->width, strip->first_row,
-               strip->rows, self->pyramid->unit, self->pyramid->levels[0]);
+    DEVICE_RUN(self->stream, planes_store, self->components, strip->valid, self->width,
+               self->first_row + strip->first_row, strip->rows, self->pyramid->unit,
+               self->pyramid->levels[0]);
+    return true;
+}
+
+static void close_stream(void *object) {
+    struct stream *stream = object;
+    stream->backend->close(stream);
+}
+
+/* A second stream copies each strip while the one before it is projected. */
+static bool project_pinned(struct task *task, const struct pixel_source *pixels,
+                           struct projection *projection, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct cube *whole = pixels->cube;
+    int rows = (int)(pixel_stream_capacity(pixels) / whole->width), strips = DIVIDE_UP(whole->height, rows);
+    int64_t bytes = rows * cube_row_bytes(whole), total = whole->height * cube_row_bytes(whole);
+    char *buffers = device_alloc(task->stream, &scope, 2, bytes, err);
+    struct stream *courier = buffers ? task->stream->backend->open(err) : NULL;
+    if (!courier || !scope_defer(&scope, close_stream, courier, err))
+        return false;
+    struct marker *arrived = NULL;
+    for (int next = 0; next <= strips; next++) {
+        if (!device_wait(task->stream, err)) /* which frees the next strip's buffer */
+            return false;
+        if (next < strips)
+            device_copy(courier, buffers + next % 2 * bytes, (const char *)whole->resident + next * bytes,
+                        LESSER(bytes, total - next * bytes));
+        struct marker *previous = arrived;
+        arrived = device_mark(courier);
+        if (next == 0)
+            continue;
+        struct task part = task_step(task, next - 1, strips);
+        struct cube cube = *whole;
+        struct pixel_source source = *pixels;
+        projection->first_row = (next - 1) * rows;
+        cube.height = LESSER(rows, whole->height - projection->first_row);
+        cube.resident = buffers + (next - 1) % 2 * bytes;
+        source.cube = &cube;
+        if (!device_wait_for(courier, previous, err) ||
+            !pixel_stream_run(&part, NULL, &source, STAGE, project_strip, projection, err))
+            return false;
+    }
     return true;
 }
 
@@ -36,13 +81,17 @@ static bool project(struct task *task, const struct team *team, const struct pyr
         device_upload(task->stream, &scope, basis->weights,
                       (size_t)(basis->pixels.band_count + 1) * basis->count, sizeof(float), err),
         {DEVICE_NEW(task->stream, &scope, float, pixel_stream_capacity(&basis->pixels) * basis->count, err),
-         basis->count, basis->count}};
+         basis->count, basis->count},
+        0};
     if (!projection.weights || !projection.components.data)
         return false;
-    team = pyramid->unit == 1 ? team : NULL; /* shares of rows would cut through the shrunken pixels */
+    team = pyramid->unit == 1 && !basis->is_pinned
+               ? team
+               : NULL; /* shares of rows would cut through the shrunken pixels */
     device_zero(task->stream, first->values, sizeof(float) * first->stride * first->count);
-    bool done = pixel_stream_run(task, team, &basis->pixels, "finding the components", project_strip,
-                                 &projection, err);
+    bool done = basis->is_pinned
+                    ? project_pinned(task, &basis->pixels, &projection, err)
+                    : pixel_stream_run(task, team, &basis->pixels, STAGE, project_strip, &projection, err);
     for (int k = 0; done && k < first->count; k++)
         done = team_gather_device((struct sharing){team, first->height, 1}, task->stream,
                                   first->values + k * first->stride, sizeof(float) * first->width, err);

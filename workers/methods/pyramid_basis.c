@@ -182,7 +182,7 @@ bool pyramid_find_bases(struct task *task, const struct team *team, const struct
     double deviations[2];
     for (int i = 0; i < 2; i++) {
         struct task part = task_step(task, i, 2);
-        bases[i] = (struct pyramid_basis){0};
+        bases[i] = (struct pyramid_basis){.is_pinned = sources[i].is_pinned};
         struct pyramid_source source = sources[i];
         source.cube = with_zero_fill(task->scope, source.cube, err);
         if (!source.cube ||

@@ -3,7 +3,7 @@
 
 #include "workers/methods/match.h"
 
-enum { LEAST_SIDE = 12, FIRST_TRIALS = 16, MOST_ATTEMPTS = 5 + LADDER_STAGES, ATTEMPT_FINALISTS = 3 };
+enum { LEAST_SIDE = 10, FIRST_TRIALS = 16, MOST_ATTEMPTS = 5 + LADDER_STAGES, ATTEMPT_FINALISTS = 3 };
 
 /* Larger canvases reach further in scale, which the wide search does for less. */
 enum { HYFM_SIDE = 256, HYFM_ALONE_SIDE = 1024 };
@@ -278,7 +278,9 @@ bool registration_find(struct task *task, const struct team *team, const struct 
     SCOPED struct scope scope = {0};
     struct task reading = task_part(task, 0, 0.5), searching = task_part(task, 0.5, 1);
     struct candidate finalists[MOST_ATTEMPTS * ATTEMPT_FINALISTS];
-    struct search search = {{&search.part, team, .most_side = request->hyfm_only ? HYFM_ALONE_SIDE : HYFM_SIDE, .shared = request->same_bands},
+    struct search search = {{&search.part, team,
+                             .most_side = request->hyfm_only ? HYFM_ALONE_SIDE : HYFM_SIDE,
+                             .shared = request->same_bands},
                             request,
                             &searching,
                             searching,

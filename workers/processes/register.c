@@ -108,7 +108,7 @@ static bool describe_images(const struct register_plan *plan, struct registratio
         for (int band = 0; band < raster->bands; band++)
             flagged[band] =
                 raster->info[band].bad || (request->same_bands && images[!i]->raster->info[band].bad);
-        request->images[i] = (struct pyramid_source){&images[i]->cube, flagged, raster->file.field};
+        request->images[i] = (struct pyramid_source){&images[i]->cube, flagged, .field = raster->file.field};
     }
     return true;
 }
