@@ -12,7 +12,7 @@ struct match_pair {
     const struct team *team;
     struct pyramid images[2];
     int most_side; /* of HYFM's canvases, a power of two */
-    bool shared; /* the two have the same components */
+    bool shared;   /* the two have the same components */
 };
 
 /* The planes that templates and tiles compare. */

@@ -17,19 +17,9 @@ extern const struct process svm_classify_process;
 extern const struct process svm_train_process;
 
 const struct process *const processes[] = {
-    &inspect_process,
-    &calibrate_process,
-    &pca_process,
-    &mnf_process,
-    &kpca_process,
-    &isomap_process,
-    &project_process,
-    &cube_cnn_train_process,
-    &cube_cnn_classify_process,
-    &svm_train_process,
-    &svm_classify_process,
-    &sar_train_process,
-    &sar_recognize_process,
-    &register_process,
-    NULL,
+    &inspect_process,       &calibrate_process,      &pca_process,
+    &mnf_process,           &kpca_process,           &isomap_process,
+    &project_process,       &cube_cnn_train_process, &cube_cnn_classify_process,
+    &svm_train_process,     &svm_classify_process,   &sar_train_process,
+    &sar_recognize_process, &register_process,       NULL,
 };
