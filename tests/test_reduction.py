@@ -288,6 +288,39 @@ def test_limits_and_a_useless_gamma(server, device, folder):
     assert "gamma" in result.report["warnings"][0]
 
 
+def test_a_nearly_constant_kernel_is_blamed_on_gamma(server, device, folder):
+    cube = mixtures()
+    cube /= 1000 * cube.std((0, 1))
+    inputs = {"image": save(folder, cube), "standardize": False, "max_passes": 1}
+    problem = server.refuse("kpca", inputs, device)
+    assert problem["field"] == "gamma"
+    assert f"nearer to {1 / rows_of(cube).var(0, ddof=1).sum():.3g}" in problem["detail"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_project_warns_of_other_units(server, device, folder, method):
+    cube = mixtures()
+    cube[..., 0] = 7
+    model = server.run(method, {"image": save(folder, cube), "components": 2}, device).href("model")
+
+    def warnings(other):
+        return server.run("project", {"image": save(folder, other, "other"), "model": model}, device).report["warnings"]
+
+    cube[..., 0] = 1e6
+    assert warnings(cube) == []
+    assert "same units" in warnings(cube * 1e4)[0]
+
+
+def test_extreme_untagged_fill_does_not_pass_in_silence(server, device, folder):
+    cube = mixtures().astype(np.float32)
+    cube[0, 0] = -3.4e38
+    assert "tag that value" in server.refuse("pca", {"image": save(folder, cube)}, device)["detail"]
+    cube[0, 0] = -1e20
+    for method in ("pca", "isomap"):
+        report = server.run(method, {"image": save(folder, cube)}, device).report
+        assert any("rank is only 1" in warning for warning in report["warnings"])
+
+
 def test_project_refuses_other_bands_and_damaged_models(server, device, folder):
     image = save(folder, mixtures())
     model = server.run("isomap", {"image": image, "components": 2}, device)

@@ -15,6 +15,9 @@ enum {
 /* What half precision may do to an eigenvalue and to a residual, as a sample of the rows shows them. */
 static const double HALF_ERROR = 5e-5, HALF_RESIDUAL = 3e-3;
 
+/* Below this, gamma times the bands' total variance makes a nearly constant kernel. */
+static const double FLAT_SPREAD = 0.01;
+
 struct kpca_limits {
     int exact, landmarks;
 };
@@ -132,7 +135,15 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         fitting->fit->passes = pairs->passes;
         model->half = product.half = false;
     }
-    return eigenpairs_find(task, &problem, pairs, err);
+    /* More passes do not help where the kernel's entries differ by little more than their rounding. */
+    double spread = model->kernel.gamma * fitting->variance;
+    problem.gives_up = spread < FLAT_SPREAD && model->kernel.degree != 1;
+    return eigenpairs_find(task, &problem, pairs, err) &&
+           (pairs->converged ||
+            FAIL(err, ERROR_INPUT, "gamma",
+                 "The eigensolver did not converge: with a gamma of %.3g, the kernel finds all pixels nearly "
+                 "alike. Bring gamma nearer to %.3g, or leave it unset and set standardize.",
+                 model->kernel.gamma, 1 / fitting->variance));
 }
 
 /* The centred kernel matrix in float64, and its rows' means before centring. */

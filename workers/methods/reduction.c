@@ -12,24 +12,26 @@ static bool scale_bands(struct scope *scope, struct fitting *fitting, const stru
     struct reduction_fit *fit = fitting->fit;
     size_t bands = source->band_count;
     int32_t *sources = SCOPE_NEW(scope, int32_t, bands, err);
-    double *means = SCOPE_NEW(scope, double, 2 * bands, err);
+    double *means = SCOPE_NEW(scope, double, 3 * bands, err);
     if (!sources || !means)
         return false;
     /* Only a polynomial kernel depends on where the origin is. */
     bool keeps_origin =
         request->method == REDUCTION_KPCA && request->kernel.degree > 1 && !request->standardise;
-    double *scales = means + bands, population = 1 - 1 / (double)fit->pixels;
+    double *scales = means + bands, *deviations = scales + bands, population = 1 - 1 / (double)fit->pixels;
     for (size_t band = 0; band < bands; band++) {
         double variance = fitting->moments.covariance[band * (bands + 1)],
                mean = fitting->moments.means[band];
         sources[band] = source->bands[band].source;
         means[band] = keeps_origin ? 0 : mean;
         scales[band] = variance == 0 ? 0 : request->standardise ? 1 / sqrt(variance * population) : 1;
+        deviations[band] = hypot(sqrt(variance * population), mean - means[band]);
         fit->constant_bands += variance == 0;
         fitting->variance += variance * scales[band] * scales[band];
         fitting->mean_square += (variance + mean * mean) * scales[band] * scales[band];
     }
-    fit->model = (struct reduction){request->method, (int)bands, .sources = sources, means, scales};
+    fit->model =
+        (struct reduction){request->method, (int)bands, .sources = sources, means, scales, deviations};
     if (fit->constant_bands == (int)bands)
         return FAIL(err, ERROR_INPUT, "image",
                     "The image has no components: its valid pixels (%lld) all have the same spectrum.",

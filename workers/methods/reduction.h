@@ -22,6 +22,7 @@ struct reduction {
     int bands, components;
     const int32_t *sources;
     const double *means, *scales; /* a constant band's scale is 0 */
+    const double *deviations;     /* the root mean square of the fitted pixels about `means` */
     const double *eigenvalues;
     const double *weights; /* NULL unless the form is linear */
 

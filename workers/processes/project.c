@@ -1,6 +1,7 @@
 /* The project process. */
 #include "base/json.h"
 #include "workers/process.h"
+#include "workers/processes/common/range_watch.h"
 #include "workers/processes/common/reduced_image.h"
 #include "workers/processes/common/signature.h"
 
@@ -9,22 +10,46 @@ struct arguments {
     bool compress;
 };
 
+/* A constant band counts for nothing, so no value of it is far. */
+static bool survey_of(struct scope *scope, const struct reduction *model, struct band_survey *survey,
+                      struct error *err) {
+    float *means = SCOPE_NEW(scope, float, 2 * (size_t)model->bands, err);
+    if (!means)
+        return false;
+    float *deviations = means + model->bands;
+    for (int band = 0; band < model->bands; band++) {
+        means[band] = (float)model->means[band];
+        deviations[band] = model->scales[band] == 0 ? INFINITY : (float)model->deviations[band];
+    }
+    *survey = (struct band_survey){model->bands, model->sources, means, .deviations = deviations};
+    return true;
+}
+
 static bool run(struct job *job, const void *given, struct error *err) {
     const struct arguments *arguments = given;
     struct task *task = job_task(job);
     struct reduction_file stored;
     struct masked_image image;
+    struct band_survey survey;
     int64_t valid;
     if (!reduction_file_read(task->scope, &arguments->model, &stored, err) ||
         !masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
         !signature_check(stored.signature, "the model's training image", image.raster, err) ||
         !signature_check_flags(stored.model.sources, stored.model.bands, image.raster, err) ||
-        !reduced_image_write(job, task, &image, &stored, NULL, arguments->compress, &valid, err))
+        !survey_of(task->scope, &stored.model, &survey, err))
+        return false;
+    struct range_watch watch = {image.cube, .survey = &survey};
+    struct cube watched = range_watch_cube(&watch);
+    /* The watch cannot tell which pixels a mask leaves out. */
+    if (!image.mask)
+        image.cube = &watched;
+    if (!reduced_image_write(job, task, &image, &stored, NULL, arguments->compress, &valid, err))
         return false;
     if (valid == 0)
         return FAIL(err, ERROR_INPUT, "image",
                     "%s has no valid pixel: each is no-data in at least one band that the model uses%s.",
                     arguments->image.address, image.mask ? ", or is left out by the mask" : "");
+    range_watch_report(&watch, job);
     json_t *report = job_report(job);
     json_put(report, "method", json_string(reduction_names[stored.model.method]));
     json_put(report, "components", json_integer(stored.model.components));

@@ -106,6 +106,14 @@ static void report_fit(struct job *job, const struct reduction_request *request,
     const struct reduction *model = &fit->model;
     json_put(report, "components", json_integer(model->components));
     report_figures(report, "eigenvalues", model->eigenvalues, model->components, 1);
+    int64_t possible =
+        LESSER(model->bands - fit->constant_bands, (fit->exact ? fit->pixels : model->landmark_count) - 1);
+    if (request->components == 0 && model->components < LESSER(REDUCTION_DEFAULT_COMPONENTS, possible))
+        job_warn(
+            job,
+            "The data's rank is only %d, so that many components are kept. If you expected more, look for "
+            "extreme fill values that are not tagged as no-data.",
+            model->components);
     if (model->method <= REDUCTION_MNF) {
         report_figures(report, "explained_variance_ratio", model->eigenvalues, model->components,
                        fit->variance);

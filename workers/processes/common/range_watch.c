@@ -47,7 +47,7 @@ void range_watch_report(const struct range_watch *watch, struct job *job) {
     if (2 * watch->far > watch->sampled)
         job_warn(
             job,
-            "Most pixels lie over %d deviations from the model's training image, so their classes may "
+            "Most pixels lie over %d deviations from the model's training image, so the result may "
             "mean nothing. Check that both images are in the same units, and that fill is tagged as no-data.",
             FAR_DEVIATIONS);
 }

@@ -3,6 +3,8 @@
 #include "workers/formats/geotiff.h"
 #include "workers/formats/preview.h"
 
+#include <float.h>
+
 static bool open_mask(struct job *job, const struct file *file, struct masked_image *opened,
                       struct error *err) {
     struct scope *scope = job_task(job)->scope;
@@ -51,6 +53,13 @@ static bool take_rows(void *context, const struct score_rows *rows, struct error
     for (int64_t i = 0; i < size; i++)
         valid += !isnan(rows->planes[i]);
     self->valid += valid;
+    int infinite = 0;
+    for (int64_t i = 0; i < size * self->bands; i++)
+        infinite |= fabsf(rows->planes[i]) > FLT_MAX;
+    if (infinite)
+        return FAIL(err, ERROR_INPUT, "image",
+                    "Some pixels' components are too large for float32. If the image holds fill, such as "
+                    "-3.4e38, tag that value as no-data or leave it out with a mask.");
     struct strip strip = {(void *)rows->planes, SAMPLE_F32, INTERLEAVE_BSQ,
                           self->width,          rows->rows, self->bands};
     for (int channel = 0; self->preview && channel < self->channels; channel++)

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 static const char KIND[] = "reduction";
-enum { FORMAT_VERSION = 1, MOST_TENSORS = 13 };
+enum { FORMAT_VERSION = 1, MOST_TENSORS = 14 };
 
 const char *const reduction_names[] = {[REDUCTION_PCA] = "pca",
                                        [REDUCTION_MNF] = "mnf",
@@ -40,6 +40,7 @@ static int bind_tensors(struct reduction *model, struct arc_lists *arcs,
         {true, {{"bands.source", SAMPLE_I32, 1, .shape = {bands}}, &model->sources}},
         {true, {{"bands.mean", SAMPLE_F64, 1, .shape = {bands}}, &model->means}},
         {true, {{"bands.scale", SAMPLE_F64, 1, .shape = {bands}}, &model->scales}},
+        {true, {{"bands.deviation", SAMPLE_F64, 1, .shape = {bands}}, &model->deviations}},
         {true, {{"eigenvalues", SAMPLE_F64, 1, .shape = {components}}, &model->eigenvalues}},
         {!points, {{"weights", SAMPLE_F64, 2, .shape = {bands, components}}, &model->weights}},
         {points, {{"points", SAMPLE_F32, 2, .shape = {points, bands}}, &model->points}},
