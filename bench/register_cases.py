@@ -74,8 +74,12 @@ def moved(image: Array, scale: float, degrees: float, shift: Array) -> tuple[Arr
     side = len(image)
     matrix = cv2.getRotationMatrix2D(((side - 1) / 2, (side - 1) / 2), degrees, scale)
     matrix[:, 2] += shift
-    options = {"flags": cv2.INTER_CUBIC, "borderValue": [np.nan] * 4}
-    return by_groups(image, lambda group: cv2.warpAffine(group, matrix, (side, side), **options)), from_centres(matrix)
+    # With NaN as its border value, OpenCV 5 blanks whole runs of 8 pixels, so the outside is marked here.
+    options = {"flags": cv2.INTER_CUBIC, "borderMode": cv2.BORDER_REPLICATE}
+    target = by_groups(image, lambda group: cv2.warpAffine(group, matrix, (side, side), **options))
+    inside = np.pad(np.ones((side - 4, side - 4), np.uint8), 2)
+    target[cv2.warpAffine(inside, matrix, (side, side), flags=cv2.INTER_NEAREST) == 0] = np.nan
+    return target, from_centres(matrix)
 
 
 def from_centres(matrix: Array) -> Array:
