@@ -27,9 +27,9 @@
     X(fractional_waves) \
     X(log_polar) \
     X(peaks_find) \
-    X(planes_find_fill) \
     X(planes_halve) \
     X(planes_outline) \
+    X(planes_sample) \
     X(planes_store) \
     X(resample) \
     X(template_cut) \

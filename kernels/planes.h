@@ -170,32 +170,50 @@ EVERYWHERE void planes_halve_item(const struct planes_halve *args, int64_t item)
         out[LANE_NUMBER(i)] = totals[i] >= 32 ? sums[i] / totals[i] : NAN;
 }
 
-/* Finds fill that the file does not declare: the value of a corner where the first plane is constant. */
-struct planes_find_fill {
+enum { CORNER_SIDE = 8, CORNER_SAMPLES = CORNER_SIDE * CORNER_SIDE, MOST_FILLS = 8 };
+
+/* Of the first plane: a square at each corner, then `spread` different pixels from all over it. */
+struct planes_sample {
     struct planes planes;
-    float *fills; /* [4]; NaN for a corner with none */
+    int spread;
+    float *samples; /* [4 * CORNER_SAMPLES + spread] */
 };
 
-enum { FILL_SIDE = 8 };
+EVERYWHERE int64_t planes_sample_items(const struct planes_sample *args) {
+    return DIVIDE_UP(4 * CORNER_SAMPLES + args->spread, WARP_LANES);
+}
+
+EVERYWHERE float planes_sample_at(const struct planes_sample *args, int index) {
+    const struct planes *planes = &args->planes;
+    int corner = index / CORNER_SAMPLES, x = LESSER(index % CORNER_SIDE, planes->width - 1);
+    int y = LESSER(index / CORNER_SIDE % CORNER_SIDE, planes->height - 1);
+    if (corner < 4)
+        return planes->values[planes_place(planes, 0, corner % 2 ? planes->width - 1 - x : x,
+                                           corner / 2 ? planes->height - 1 - y : y)];
+    /* An uneven place within each equal share, so as not to fall in step with the rows. */
+    int64_t pixels = (int64_t)planes->width * planes->height, share = index - 4 * CORNER_SAMPLES;
+    int64_t pixel =
+        share * pixels / args->spread + ((uint32_t)share * 2654435761U >> 8) % (pixels / args->spread);
+    return planes
+        ->values[planes_place(planes, 0, (int)(pixel % planes->width), (int)(pixel / planes->width))];
+}
+
+EVERYWHERE void planes_sample_item(const struct planes_sample *args, int64_t item) {
+    EACH_LANE(i) {
+        int index = (int)item * WARP_LANES + LANE_NUMBER(i);
+        if (index < 4 * CORNER_SAMPLES + args->spread)
+            args->samples[index] = planes_sample_at(args, index);
+    }
+}
+
+/* Values of the first plane that mark no-data. */
+struct fills {
+    int count;
+    float values[MOST_FILLS];
+};
 
 EVERYWHERE bool is_fill(float value, float fill) {
     return fabsf(value - fill) <= 1e-6F * fabsf(fill);
-}
-
-EVERYWHERE int64_t planes_find_fill_items(const struct planes_find_fill *args) {
-    (void)args;
-    return 4;
-}
-
-EVERYWHERE void planes_find_fill_item(const struct planes_find_fill *args, int64_t corner) {
-    const struct planes *planes = &args->planes;
-    int width = LESSER(FILL_SIDE, planes->width), height = LESSER(FILL_SIDE, planes->height);
-    const float *values = planes->values + planes_place(planes, 0, corner % 2 ? planes->width - width : 0,
-                                                        corner / 2 ? planes->height - height : 0);
-    bool constant = true;
-    for (int i = 0; i < width * height; i++)
-        constant &= is_fill(values[(int64_t)(i / width) * planes->width + i % width], values[0]);
-    EACH_LANE(i) if (LANE_NUMBER(i) == 0) args->fills[corner] = constant ? values[0] : NAN;
 }
 
 /* Valid pixels lie from `left` to before `right`. */
@@ -206,7 +224,7 @@ struct row_extent {
 /* Makes fill no-data in every plane, and measures what is left. */
 struct planes_outline {
     struct planes planes;
-    const float *fills;
+    struct fills fills;
     struct row_extent *rows;
 };
 
@@ -217,14 +235,16 @@ EVERYWHERE int64_t planes_outline_items(const struct planes_outline *args) {
 EVERYWHERE void planes_outline_item(const struct planes_outline *args, int64_t y) {
     const struct planes *planes = &args->planes;
     float *row = planes->values + planes_place(planes, 0, 0, (int)y), valid[OWN_LANES] = {0};
-    float fills[4] = {args->fills[0], args->fills[1], args->fills[2], args->fills[3]};
+
     int from_left[OWN_LANES] = {0}, from_right[OWN_LANES] = {0};
     for (int column = 0; column < planes->width; column += WARP_LANES)
         EACH_LANE(i) {
             int x = column + LANE_NUMBER(i);
             float value = x < planes->width ? row[x] : NAN;
-            if (is_fill(value, fills[0]) || is_fill(value, fills[1]) || is_fill(value, fills[2]) ||
-                is_fill(value, fills[3])) {
+            bool filled = false;
+            for (int k = 0; k < args->fills.count; k++)
+                filled |= is_fill(value, args->fills.values[k]);
+            if (filled) {
                 for (int k = 0; k < planes->count; k++)
                     row[k * planes->stride + x] = NAN;
             } else if (!isnan(value)) {

@@ -144,6 +144,23 @@ def test_unrelated_parts_of_a_real_scene_are_refused(server, folder, device, dat
     assert refusal(server, folder, device, cube[:cut], cube[cut : cut + side, :side])["status"] == 400
 
 
+@pytest.mark.parametrize(
+    ("fill", "bands", "grain", "share"),
+    [(-9999, 1, 6, 0.25), (0, 20, 6, 0.25), (65535, 3, 0.3, 0.1), (-9999, 1, 1, 0.002)],
+)
+def test_a_shared_mask_of_undeclared_fill_is_not_matched(server, folder, device, fill, bands, grain, share):
+    blobs = ground((150, 150, 1), 20, grain=grain)
+    mask = blobs > np.quantile(blobs, 1 - share)
+    mask[[0, 0, -1, -1], [0, -1, 0, -1]] = False
+    scene = ground((170, 170, bands), 21)
+    reference, moved, unrelated = (
+        np.where(mask, fill, image) for image in (scene[:150, :150], scene[13:163, 20:], ground((150, 150, bands), 22))
+    )
+    matrix = found(server, folder, device, reference, moved)["matrix"]
+    np.testing.assert_allclose(matrix, [[1, 0, 20], [0, 1, 13]], atol=0.1)
+    assert refusal(server, folder, device, reference, unrelated)["status"] == 400
+
+
 def test_the_same_request_gives_the_same_matrix(server, folder, device):
     scene = ground((120, 120, 4), 14)
     target = view(scene, similarity(1.3, 50, (80, 80), (60, 60)), (80, 80))

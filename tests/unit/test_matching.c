@@ -1,5 +1,6 @@
 /* The operations behind registration. */
 #include "tests/unit/trial.h"
+#include "workers/methods/fill.h"
 
 static const struct tolerance CLOSE = {2e-4, 2e-4};
 
@@ -76,12 +77,15 @@ static void pyramid_case(struct trial *trial, const void *parameters) {
     for (int64_t row = 0; row <= CUT; row += CUT)
         DEVICE_RUN(trial->stream, planes_store, {source + 2 * row * WIDTH, 2, 2}, mask + row * WIDTH, WIDTH,
                    (int)row, row ? HEIGHT - CUT : CUT, shrink, planes);
-    float *fills = output_floats(trial, 4, CLOSE);
+    struct fills fills;
+    struct error err;
     struct row_extent *rows = trial_output(trial, SAMPLE_I32, 3L * height, NULL, EXACTLY);
     struct planes half = {NULL, DIVIDE_UP(width, 2), DIVIDE_UP(height, 2), 2, .row_mask = -1};
     half.stride = (int64_t)half.width * half.height;
     half.values = output_floats(trial, 2 * half.stride, CLOSE);
-    DEVICE_RUN(trial->stream, planes_find_fill, planes, fills);
+    DEVICE_RUN(trial->stream, planes_sample, planes, 37,
+               output_floats(trial, 4 * CORNER_SAMPLES + 37, CLOSE));
+    assert_true(fill_find(trial->stream, &planes, &fills, &err));
     DEVICE_RUN(trial->stream, planes_outline, planes, fills, rows);
     DEVICE_RUN(trial->stream, planes_halve, planes, half);
 

@@ -1,5 +1,7 @@
 #include "workers/methods/pyramid.h"
 
+#include "workers/methods/fill.h"
+
 /* In the first level. A larger scene keeps fewer components, down to those that matching needs, and then is
  * shrunk. So a pair takes at most 4.3 GB. */
 static const int64_t MOST_VALUES = 400000000;
@@ -133,21 +135,20 @@ bool pyramid_build(struct task *task, const struct team *team, struct scope *sco
     if (!allocate(stream, scope, basis, pyramid, err) || !project(task, team, basis, pyramid, err))
         return false;
     const struct planes *levels = pyramid->levels;
-    float found[4], *fills = DEVICE_NEW(stream, scope, float, COUNT_OF(found), err);
+    struct fills fills;
     struct row_extent *rows = DEVICE_NEW(stream, scope, struct row_extent, levels->height, err);
     pyramid->rows = SCOPE_NEW(scope, struct row_extent, levels->height, err);
-    if (!fills || !rows || !pyramid->rows)
+    if (!rows || !pyramid->rows || !fill_find(stream, levels, &fills, err))
         return false;
-    DEVICE_RUN(stream, planes_find_fill, levels[0], fills);
+
     DEVICE_RUN(stream, planes_outline, levels[0], fills, rows);
     for (int level = 1; level < pyramid->level_count; level++)
         DEVICE_RUN(stream, planes_halve, levels[level - 1], levels[level]);
-    device_copy(stream, found, fills, sizeof found);
+
     device_copy(stream, pyramid->rows, rows, sizeof *rows * levels->height);
     if (!device_wait(stream, err))
         return false;
-    for (int corner = 0; corner < COUNT_OF(found); corner++)
-        pyramid->has_fill |= !isnan(found[corner]);
+    pyramid->has_fill = fills.count;
     summarise(pyramid);
     return true;
 }

@@ -33,7 +33,7 @@ struct pyramid {
     struct box box; /* around the valid pixels */
     double area;    /* of the valid pixels */
     struct row_extent *rows; /* of the first level, on the host */
-    bool has_fill;           /* a constant corner was taken as undeclared no-data */
+    bool has_fill;           /* some value was taken as undeclared no-data */
 };
 
 /* The pyramid lasts until `scope` closes. */

@@ -165,7 +165,8 @@ static void warn(struct job *job, const struct arguments *arguments, bool placed
                  "distorted: check the preview.",
                  100 * found->agreement);
     if (found->has_fill[1])
-        job_warn(job, "A corner of the target is constant. That value was left out of the match, but is "
+        job_warn(job, "Part of the target holds one value, as fill or saturation does. It was left out of "
+                      "the match, but is "
                       "resampled as data: if it marks no-data, set `nodata`.");
 }
 
