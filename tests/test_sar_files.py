@@ -231,8 +231,8 @@ def test_a_model_of_another_kind_or_a_damaged_one_is_refused(server, folder, tra
         assert problem["field"] == "model"
         return problem["detail"]
 
-    assert "needs a sar model" in refusal(other.href("model"))
-    assert "is a sar model" in server.refuse("svm-classify", {"image": image, "model": trained.href("model")})["detail"]
+    assert "needs sar" in refusal(other.href("model"))
+    assert "of kind sar" in server.refuse("svm-classify", {"image": image, "model": trained.href("model")})["detail"]
     stored, tensors = load_model(trained.content("model"))
     for change in ({"crop": 25}, {"crop": 10**6}, {"features": "lda"}, {"classes": ["a", 2, "c"]}, {"svm": {}}):
         metadata = {"kind": "sar", "format_version": "1", "settings": json.dumps({**stored, **change})}

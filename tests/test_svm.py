@@ -243,7 +243,7 @@ def test_a_model_that_does_not_fit_is_refused(server, folder):
     def refusal(model, image=files["image"]):
         return server.refuse("svm-classify", {"image": image, "model": model})["detail"]
 
-    assert "is a cube-cnn model" in refusal(network.href("model"))
+    assert "of kind cube-cnn" in refusal(network.href("model"))
     assert "has 5 bands" in refusal(trained.href("model"), save(folder / "fewer.npy", cube[:, :, :5]))
     for name, value in (("svm.class_start", 10**6), ("bands.source", 12), ("svm.weights", np.nan)):
         stored, tensors = load_model(trained.content("model"))

@@ -109,7 +109,7 @@ static bool read_metadata(struct scope *scope, json_t *metadata, const char *kin
                     &settings) != 0)
         return not_a_model(file, "its metadata lacks kind, format_version or settings", err);
     if (strcmp(model->kind, kind) != 0)
-        return FAIL(err, ERROR_INPUT, file->field, "%s is a %.60s model, and this process needs a %s model.",
+        return FAIL(err, ERROR_INPUT, file->field, "%s is a model of kind %.60s, and this process needs %s.",
                     file->address, model->kind, kind);
     char *end;
     long number = strtol(version, &end, 10);

@@ -287,7 +287,7 @@ static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error
             return true;
         if (is_last)
             return FAIL(err, ERROR_INPUT, "tolerance",
-                        "The eigensolver did not converge: after %d passes its residual is %.2g, above the "
+                        "The eigensolver did not converge: at pass %d its residual is %.2g, above the "
                         "tolerance of %.2g. Allow more passes, a larger tolerance or fewer components.",
                         most, worst, problem->tolerance);
         if (is_full && !restart(self, 2 * self->width, err))
