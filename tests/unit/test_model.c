@@ -52,7 +52,7 @@ static void test_a_model_reads_back(void **state) {
                    "bias is missing");
     assert_refused(w, model_tensor(&model, &(struct tensor){"weights", SAMPLE_F32, 2, {1, 2}, NULL}, &w->err),
                    ERROR_FILE, "shape");
-    assert_refused(w, model_read(&w->scope, &file, "svm", 3, &model, &w->err), ERROR_INPUT, "a net model");
+    assert_refused(w, model_read(&w->scope, &file, "svm", 3, &model, &w->err), ERROR_INPUT, "of kind net");
     assert_refused(w, model_read(&w->scope, &file, "net", 1, &model, &w->err), ERROR_INPUT, "version 2");
 }
 

@@ -104,6 +104,17 @@ static int by_value(const void *a, const void *b) {
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
+/* Equal chips may get scores that differ in the last place, as BLAS rounds a matrix's last rows differently.
+ */
+static bool differ_beyond_rounding(const float *scores, size_t chips, size_t components) {
+    float largest = 0, difference = 0;
+    for (size_t i = 0; i < chips * components; i++) {
+        largest = fmaxf(largest, fabsf(scores[i]));
+        difference = fmaxf(difference, fabsf(scores[i] - scores[i % components]));
+    }
+    return difference > 1e-4F * largest;
+}
+
 static bool remember_chips(struct task *task, struct sar_training *training, struct svm_table scores,
                            struct error *err) {
     struct sar_model *model = &training->model;
@@ -115,6 +126,8 @@ static bool remember_chips(struct task *task, struct sar_training *training, str
         return false;
     for (int chip = 0; chip < chips; chip++)
         memcpy(known + chip * components, scores.host + chip * stride, sizeof *known * components);
+    if (!differ_beyond_rounding(known, chips, components))
+        return basis_refuse_alike(err);
     model->known = known;
     model->known_count = chips;
     if (!sar_measure(task, model, (struct svm_rows){scores.device, NULL, chips, (int)stride}, true, distances,
