@@ -1,6 +1,7 @@
 /* A process is declared once, in a const table in its file. Validation, the OGC description, OpenAPI and
  * the reference page all derive from that table. */
 #pragma once
+#include "base/common.h"
 #include "workers/formats/file.h"
 #include "workers/job.h"
 
@@ -52,6 +53,11 @@ struct process {
     size_t arguments_size;
     bool (*run)(struct job *job, const void *arguments, struct error *err);
 };
+
+/* Fills a struct process from `inputs` on, so that no count can differ from its table. */
+#define PROCESS_PARTS(input_table, output_table, arguments_type, function)                    \
+    .inputs = (input_table), .input_count = COUNT_OF(input_table), .outputs = (output_table), \
+    .output_count = COUNT_OF(output_table), .arguments_size = sizeof(arguments_type), .run = (function)
 
 /* NULL-ended; in workers/processes/registry.c. */
 extern const struct process *const processes[];

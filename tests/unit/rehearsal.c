@@ -89,12 +89,7 @@ static const struct process rehearsal = {
     .id = "rehearsal",
     .title = "Rehearsal",
     .help = "Does as it is told.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };
 
 const struct process *const processes[] = {&rehearsal, NULL};

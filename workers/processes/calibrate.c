@@ -228,10 +228,5 @@ const struct process calibrate_process = {
     .help = "Turns a Landsat 1-9 Level-1 scene into radiance, or reflectance and brightness temperature. "
             "Calibrates any other raster by gains and offsets, or by dark and white reference frames.",
     .prefers_cpu = true, /* the work is decoding and writing, to which a GPU adds two copies */
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = calibrate_outputs,
-    .output_count = COUNT_OF(calibrate_outputs),
-    .arguments_size = sizeof(struct calibrate_arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, calibrate_outputs, struct calibrate_arguments, run),
 };

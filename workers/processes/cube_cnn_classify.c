@@ -44,10 +44,5 @@ const struct process cube_cnn_classify_process = {
     .title = "Classify an image with a Cube CNN",
     .help = "Gives every valid pixel of an image its class. The image streams through, so it may be larger "
             "than memory.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

@@ -251,10 +251,5 @@ const struct process inspect_process = {
             "of each "
             "band, and draws its preview.",
     .prefers_cpu = true,
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

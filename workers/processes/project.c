@@ -77,10 +77,5 @@ const struct process project_process = {
     .help =
         "Gives another scene the same components as the scene that a model was fitted to. The image streams "
         "through, so it may be larger than memory.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

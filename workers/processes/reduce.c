@@ -263,18 +263,13 @@ static const struct output outputs[] = {
     REDUCED_PREVIEW_OUTPUT,
 };
 
-#define TABLES(table)                                                      \
-    .inputs = (table), .input_count = COUNT_OF(table), .outputs = outputs, \
-    .output_count = COUNT_OF(outputs), .arguments_size = sizeof(struct arguments)
-
 const struct process pca_process = {
     .id = "pca",
     .title = "Principal components",
     .help =
         "Finds the combinations of bands that have the most variance. The image streams through, so it may "
         "be larger than memory.",
-    TABLES(linear_inputs),
-    .run = run_pca,
+    PROCESS_PARTS(linear_inputs, outputs, struct arguments, run_pca),
 };
 
 const struct process mnf_process = {
@@ -285,8 +280,7 @@ const struct process mnf_process = {
         "from "
         "the differences between neighbours in a row. The image streams through, so it may be larger than "
         "memory.",
-    TABLES(linear_inputs),
-    .run = run_mnf,
+    PROCESS_PARTS(linear_inputs, outputs, struct arguments, run_mnf),
 };
 
 const struct process kpca_process = {
@@ -294,8 +288,7 @@ const struct process kpca_process = {
     .title = "Kernel principal components",
     .help =
         "Finds the exact kernel principal components of a whole scene, without storing the kernel matrix.",
-    TABLES(kpca_inputs),
-    .run = run_kpca,
+    PROCESS_PARTS(kpca_inputs, outputs, struct arguments, run_kpca),
 };
 
 const struct process isomap_process = {
@@ -304,6 +297,5 @@ const struct process isomap_process = {
     .help =
         "Finds the coordinates that best keep the lengths of the shortest paths between spectra, through a "
         "graph of nearest neighbours.",
-    TABLES(isomap_inputs),
-    .run = run_isomap,
+    PROCESS_PARTS(isomap_inputs, outputs, struct arguments, run_isomap),
 };

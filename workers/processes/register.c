@@ -252,10 +252,5 @@ const struct process register_process = {
     .help = "Finds the scale, rotation and shift between two images of the same ground, and resamples the "
             "target onto "
             "the reference's grid. It fails, saying why, unless the match is verified.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = register_outputs,
-    .output_count = COUNT_OF(register_outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, register_outputs, struct arguments, run),
 };

@@ -48,10 +48,5 @@ const struct process sar_recognize_process = {
     .id = "sar-recognize",
     .title = "Recognise SAR targets",
     .help = "Names the target in each chip, or calls it `unknown` if it is unlike any in training.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

@@ -192,10 +192,5 @@ const struct process sar_train_process = {
     .title = "Train a SAR target recogniser",
     .help = "Learns PCA, LDA or NMF features from chips of SAR targets, and trains a support vector machine "
             "on them.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

@@ -36,10 +36,5 @@ const struct process svm_classify_process = {
     .title = "Classify an image with an SVM",
     .help = "Gives every valid pixel the class of its spectrum, strip by strip, so the image may be larger "
             "than memory.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

@@ -103,10 +103,5 @@ const struct process svm_train_process = {
     .help =
         "Trains a support vector machine on the spectra, or reduced features, of an image's labelled pixels, "
         "classifies the whole image, and measures the accuracy on any labels that are held out.",
-    .inputs = inputs,
-    .input_count = COUNT_OF(inputs),
-    .outputs = outputs,
-    .output_count = COUNT_OF(outputs),
-    .arguments_size = sizeof(struct arguments),
-    .run = run,
+    PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };
