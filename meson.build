@@ -11,6 +11,7 @@ add_project_arguments(
   '-fno-math-errno', '-fno-trapping-math',
   language: 'c')
 root = include_directories('.')
+program_dir = import('fs').parent(get_option('bindir')) / 'lib/swathd'
 
 threads = dependency('threads')
 math = cc.find_library('m')
@@ -26,10 +27,21 @@ subdir('kernels')
 subdir('workers')
 subdir('tests/unit')
 subdir('bench')
+subdir('systemd')
 
-# The programs and the CUDA module sit side by side at the top of the build folder.
-executable('swathd', api_sources, daemon_sources, dependencies: [storage, microhttpd])
-executable('swathd-worker', process_sources, dependencies: worker)
+# The programs and the CUDA module sit side by side at the top of the build folder, and when installed.
+swathd = executable('swathd', api_sources, daemon_sources, dependencies: [storage, microhttpd],
+  install: true, install_dir: program_dir)
+executable('swathd-worker', process_sources, dependencies: worker,
+  install: true, install_dir: program_dir)
 if has_cuda
-  shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime])
+  shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime],
+    install: true, install_dir: program_dir)
 endif
+
+# No installed file holds the prefix, so the tree works wherever it is put.
+install_symlink('swathd', pointing_to: '../lib/swathd/swathd', install_dir: get_option('bindir'))
+data_dir = get_option('datadir') / 'swathd'
+install_data('README.md', 'CHANGELOG.md', 'LICENSE', install_dir: data_dir)
+install_subdir('docs', install_dir: data_dir)
+install_subdir('samples', install_dir: data_dir)
