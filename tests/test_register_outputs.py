@@ -109,7 +109,8 @@ def test_also_moves_integers_whole_and_interpolates_floats(server, folder, devic
     save_tiff((folder / "tagged.tif").path, tagged[..., None], nodata="-9")
     result = register(server, folder, device, SCENE, TARGET, also=[*integers, folder / "tagged.tif", thermal])
     x, y = sources(result)
-    assert set(result.outputs) == {"image", "preview", "report", *(f"also_{n}" for n in range(1, 7))}
+    pictures = {"preview", "reference_preview", "image_preview"}
+    assert set(result.outputs) == {"image", *pictures, "report", *(f"also_{n}" for n in range(1, 7))}
     for number, (plane, nodata) in enumerate([*((plane, None) for plane in integers), (tagged, "-9")], 1):
         with tifffile.TiffFile(io.BytesIO(result.content(f"also_{number}"))) as file:
             assert file.pages[0].tags.valueof(42113) == nodata
@@ -153,6 +154,14 @@ def test_the_preview_is_a_chequerboard(server, folder, device):
         square = (slice(16 * row, 16 * row + 16), slice(16 * column, 16 * column + 16))
         correlation = np.corrcoef(picture[square].ravel(), scene[square].ravel())[0, 1]
         assert correlation * (-1) ** (row + column) > 0.7
+
+
+@pytest.mark.parametrize(("name", "sign"), [("reference_preview", 1), ("image_preview", -1)])
+def test_each_image_has_a_picture_of_its_own(server, folder, device, name, sign):
+    scene = ground((128, 128, 1), 21)
+    result = register(server, folder, device, scene, 2000 - scene, [name])
+    picture = np.array(Image.open(io.BytesIO(result.content(name))))[::4, ::4]
+    assert sign * np.corrcoef(picture.ravel(), scene.ravel())[0, 1] > 0.9
 
 
 @pytest.mark.parametrize(("name", "mode"), [("a.png", "RGB"), ("a.png", "L"), ("a.jpg", "RGB"), ("a.jpg", "L")])

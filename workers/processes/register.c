@@ -244,6 +244,8 @@ const struct output register_outputs[] = {
     ALSO(15),
     ALSO(16),
     {"preview", "A chequerboard of the reference and the moved target.", .media = MEDIA_PNG},
+    {"reference_preview", "The reference alone, as a picture.", .media = MEDIA_PNG},
+    {"image_preview", "The moved target alone, as a picture of the same size.", .media = MEDIA_PNG},
 };
 
 const struct process register_process = {

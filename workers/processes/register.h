@@ -6,8 +6,8 @@
 
 enum { REGISTER_MOST_ALSO = 16 };
 
-/* `image`, then one for each of `also`, then `preview`. */
-extern const struct output register_outputs[REGISTER_MOST_ALSO + 2];
+/* `image`, then one for each of `also`, then the three pictures. */
+extern const struct output register_outputs[REGISTER_MOST_ALSO + 4];
 
 /* From the pixels of one raster to those of another, by their georeferencing. `*placed` is false where they
  * do not both have one, or where one's CRS cannot place the other's pixels. */

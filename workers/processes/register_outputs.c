@@ -1,4 +1,4 @@
-/* Writes the moved rasters and the chequerboard. */
+/* Writes the moved rasters and their pictures. */
 #include "workers/formats/geotiff.h"
 #include "workers/formats/preview.h"
 #include "workers/methods/resampling.h"
@@ -146,12 +146,23 @@ static bool show_reference(const struct cube *cube, struct task *task, const str
     return data;
 }
 
+/* `other` may be NULL. */
+static bool save_picture(struct job *job, const char *name, struct preview *preview,
+                         const struct preview *other, struct error *err) {
+    if (!job_wants_output(job, name))
+        return true;
+    const char *path = job_output_path(job, name, MEDIA_PNG, err);
+    return path && preview_save_chequered(preview, other, path, err);
+}
+
 bool register_write(const struct register_plan *plan, struct task *task, const struct placement *found,
                     struct error *err) {
     SCOPED struct scope scope = {0};
     struct picture_part parts[2] = {0};
     struct task moving = task_part(task, 0, 0.9), drawing = task_part(task, 0.9, 1);
-    bool previewed = job_wants_output(plan->job, "preview");
+    bool previewed = job_wants_output(plan->job, "preview") ||
+                     job_wants_output(plan->job, "reference_preview") ||
+                     job_wants_output(plan->job, "image_preview");
     if (previewed && !open_pictures(plan, &scope, parts, err))
         return false;
     for (int i = 0; i < plan->count; i++) {
@@ -161,7 +172,8 @@ bool register_write(const struct register_plan *plan, struct task *task, const s
     }
     if (!previewed)
         return true;
-    const char *path = job_output_path(plan->job, "preview", MEDIA_PNG, err);
-    return path && show_reference(&plan->reference->cube, &drawing, &parts[0], err) &&
-           preview_save_chequered(parts[0].preview, parts[1].preview, path, err);
+    return show_reference(&plan->reference->cube, &drawing, &parts[0], err) &&
+           save_picture(plan->job, "preview", parts[0].preview, parts[1].preview, err) &&
+           save_picture(plan->job, "reference_preview", parts[0].preview, NULL, err) &&
+           save_picture(plan->job, "image_preview", parts[1].preview, NULL, err);
 }

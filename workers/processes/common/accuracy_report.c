@@ -11,6 +11,12 @@ void accuracy_report_figures(json_t *report, const struct confusion *confusion) 
     json_put(report, "kappa", json_figure(accuracy.kappa));
 }
 
+json_t *accuracy_report_colour(int number) {
+    uint8_t rgb[3];
+    legend_colour(number, rgb);
+    return json_sprintf("#%02x%02x%02x", rgb[0], rgb[1], rgb[2]);
+}
+
 void accuracy_report_classes(json_t *report, const struct confusion *confusion, const struct legend *legend,
                              const int64_t *training_counts) {
     bool pixels = legend->numbers;
@@ -21,7 +27,8 @@ void accuracy_report_classes(json_t *report, const struct confusion *confusion, 
         json_t *class = pixels ? json_integer(legend->numbers[i]) : json_text(legend->names[i]);
         json_push(report, "classes", class);
         json_push(report, "per_class",
-                  json_pack("{sO so sI sI so so so}", "class", class, "name", json_text(legend->names[i]),
+                  json_pack("{sO so so* sI sI so so so}", "class", class, "name", json_text(legend->names[i]),
+                            "colour", pixels ? accuracy_report_colour(legend->numbers[i]) : NULL,
                             pixels ? "training_pixels" : "training_chips", (json_int_t)training_counts[i],
                             pixels ? "test_pixels" : "test_chips", (json_int_t)one.actual, "recall",
                             json_figure(one.recall), "precision", json_figure(one.precision), "f1",

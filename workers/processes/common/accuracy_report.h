@@ -15,3 +15,6 @@ void accuracy_report_classes(json_t *report, const struct confusion *confusion, 
 
 /* {"runs", "mean", "deviation"}, from an array of two or more repeats' entries. */
 json_t *accuracy_report_repeats(json_t *entries);
+
+/* "#rrggbb": a class's colour in maps and previews, for a client's legend. */
+json_t *accuracy_report_colour(int number);

@@ -1,6 +1,7 @@
 #include "workers/processes/common/classification.h"
 
 #include "base/json.h"
+#include "workers/processes/common/accuracy_report.h"
 #include "workers/processes/common/class_map.h"
 #include "workers/processes/common/range_watch.h"
 #include "workers/processes/common/raster_cube.h"
@@ -38,8 +39,8 @@ static void report_classes(json_t *report, const struct legend *legend, const in
         int number = legend->numbers[c];
         json_push(report, "classes", json_integer(number));
         json_push(report, "per_class",
-                  json_pack("{si so sI}", "class", number, "name", json_text(legend->names[c]), "pixels",
-                            (json_int_t)pixels[number]));
+                  json_pack("{si so so sI}", "class", number, "name", json_text(legend->names[c]), "colour",
+                            accuracy_report_colour(number), "pixels", (json_int_t)pixels[number]));
     }
     json_put(report, "nodata_pixels", json_integer(pixels[0]));
 }
