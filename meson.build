@@ -30,7 +30,7 @@ subdir('bench')
 subdir('systemd')
 
 # The programs and the CUDA module sit side by side at the top of the build folder, and when installed.
-swathd = executable('swathd', api_sources, daemon_sources, dependencies: [storage, microhttpd],
+swathd = executable('swathd', api_sources, daemon_sources, dependencies: daemon_libraries,
   install: true, install_dir: program_dir)
 executable('swathd-worker', process_sources, dependencies: worker,
   install: true, install_dir: program_dir)

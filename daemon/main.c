@@ -90,7 +90,7 @@ static bool serve(const struct settings *settings, struct error *err) {
         return FAIL(err, ERROR_INTERNAL, NULL, "There is no source of random numbers.");
     struct storage *storage =
         storage_open(&scope, settings->state, settings->store, settings->data, settings->data_count, err);
-    struct api *api = storage ? api_open(&scope, settings->host, settings->port, storage, err) : NULL;
+    struct api *api = storage ? api_open(&scope, settings->listen.host, settings->listen.port, storage, err) : NULL;
     catalog = api ? catalog_load(settings, err) : NULL;
     struct scheduler *scheduler = catalog ? scheduler_open(&scope, settings, storage, catalog, err) : NULL;
     if (!scheduler)
@@ -118,9 +118,8 @@ int main(int count, char **arguments) {
         log_line("%s", err.detail);
         return EXIT_USAGE;
     }
-    if (settings.command == COMMAND_HELP || settings.command == COMMAND_VERSION)
-        return fputs(settings.command == COMMAND_HELP ? settings_help : "swathd " SWATHD_VERSION "\n",
-                     stdout) < 0;
+    if (settings_print(settings.command, stdout))
+        return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     json_object_seed(0);
     if (settings.command == COMMAND_CHECK ? check(&settings, &err) : serve(&settings, &err))
         return EXIT_SUCCESS;

@@ -1,2 +1,5 @@
+daemon_libraries = [storage, microhttpd, dependency('inih')]
+
 daemon_sources = files(
   'attempt.c', 'catalog.c', 'main.c', 'pool.c', 'scheduler.c', 'settings.c', 'spawn.c', 'worker.c')
+daemon_sources += files('setting.c', 'setting_table.c', 'settings_print.c')

@@ -1,23 +1,49 @@
-/* The command line. */
+/* The settings: defaults, then the file that --config names, then the command line. A new setting is a field
+ * here and a row in setting_table.c. */
 #pragma once
 #include "storage/storage.h"
 
-enum command { COMMAND_SERVE, COMMAND_CHECK, COMMAND_HELP, COMMAND_VERSION };
+#include <stdio.h>
 
-struct settings {
-    enum command command;
-    const char *state;
-    const char *store; /* NULL for the default */
-    const char *host, *port;
-    const char *gpus; /* "all", "none", or a list as CUDA_VISIBLE_DEVICES takes it */
-    struct data_folder *data;
-    int data_count;
-    int slots;
-    int idle_seconds;
-    const char *worker; /* the worker program, which lies beside the daemon */
+enum command {
+    COMMAND_SERVE,
+    COMMAND_CHECK,
+    COMMAND_HELP,
+    COMMAND_VERSION,
+    COMMAND_PRINT_CONFIG,
+    COMMAND_PRINT_REFERENCE,
 };
 
-extern const char settings_help[];
+struct endpoint {
+    const char *host, *port;
+};
+
+/* What is left unset is NULL, and a limit of "none" is 0. A list ends with NULL, and an empty one is NULL. */
+struct settings {
+    enum command command;
+    const char *config;
+    const char *worker; /* the worker program, which lies beside the daemon */
+
+    const char *state, *store;
+    struct endpoint listen;
+    const char *gpus; /* "all", "none", or a list as CUDA_VISIBLE_DEVICES takes it */
+    int slots, threads;
+    int64_t memory_bytes;
+    int idle_seconds, timeout_seconds, drain_seconds, expiry_seconds;
+    const char *tls_certificate, *tls_key;
+    const char *const *cors_origins, *const *allowed_hosts;
+
+    int quota_running, quota_queued;
+    int64_t quota_disk_bytes;
+
+    struct data_folder *data;
+    int data_count;
+
+    const char *cluster_launcher;
+};
 
 bool settings_read(struct scope *scope, int count, char **arguments, struct settings *settings,
                    struct error *err);
+
+/* Carries out a command that only prints, such as --help. False for any other. */
+bool settings_print(enum command command, FILE *out);

@@ -17,6 +17,7 @@ enum { USER_ADMIN = 1 };
 /* A read-only folder, served as /data/NAME. */
 struct data_folder {
     const char *name, *path;
+    const char *const *users; /* the names of those who may read it, ending with NULL; NULL when all may */
 };
 
 /* All paths are absolute and free of links. */

@@ -112,7 +112,8 @@ class Result:
 class Server:
     """A daemon on a free port, as a context manager. Leaving it fails on an unclean exit or a sanitizer's report.
 
-    `data` maps names to --data folders. Without `folder`, the state lies in a temporary one.
+    `data` maps names to --data folders, and `config` is the text of a settings file.
+    Without `folder`, the state lies in a temporary one.
     """
 
     def __init__(
@@ -122,6 +123,7 @@ class Server:
         arguments: Sequence[str] = (),
         program: Path = BUILD / "swathd",
         environment: Mapping[str, str] | None = None,
+        config: str | None = None,
     ) -> None:
         self.temporary = folder is None
         self.folder = folder or Path(tempfile.mkdtemp(prefix="swathd-test-"))
@@ -130,6 +132,10 @@ class Server:
         self.data = dict(data or {})
         self.command = [str(program), "--state", str(self.state), "--listen", "127.0.0.1:0", *arguments]
         self.command += [f"--data={name}={path}" for name, path in self.data.items()]
+        if config is not None:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / "swathd.conf").write_text(config, "utf-8")
+            self.command.append(f"--config={self.folder}/swathd.conf")
         self.environment = {**os.environ, **(environment or {})}
         self.url = self.token = ""
         self.process: subprocess.Popen[str]

@@ -19,7 +19,7 @@ def version():
 class StandIn(Server):
     """It serves `shared`, an empty folder, as /data/shared."""
 
-    def __init__(self, folder, *arguments, gpus=0):
+    def __init__(self, folder, *arguments, gpus=0, config=None):
         self.signs, programs = folder / "signs", folder / "programs"
         self.shared = Location(folder / "shared", "/data/shared")
         for made in (self.signs, programs, self.shared.path):
@@ -30,7 +30,7 @@ class StandIn(Server):
             (programs / "swathd-worker").write_text(f"#!{sys.executable} -IS\n{source}")
             (programs / "swathd-worker").chmod(0o755)
         environment = {"STAND_IN_GPUS": str(gpus), "STAND_IN_SIGNS": str(self.signs), "STAND_IN_VERSION": version()}
-        super().__init__(folder, {"shared": self.shared.path}, arguments, programs / "swathd", environment)
+        super().__init__(folder, {"shared": self.shared.path}, arguments, programs / "swathd", environment, config)
         self.environment.pop("CUDA_VISIBLE_DEVICES", None)
 
     def area(self, name):

@@ -1,0 +1,80 @@
+/* Every setting and option. After a change, run scripts/document_settings. */
+#include "base/common.h"
+#include "daemon/setting.h"
+
+#define AT(field) offsetof(struct settings, field)
+
+const struct section section_table[] = {
+    {"server", "The server as a whole. Each key is an option too."},
+    {"quota", "Limits that hold for each user."},
+    {SECTION_DATA, "A read-only folder, served as /data/NAME. Write one such section for each folder."},
+    {"cluster", "Jobs that run on several machines."},
+};
+
+/* clang-format off */
+const struct setting setting_table[] = {
+    {"server", "state", SETTING_PATH, AT(state), "DIR", NULL,
+     .help = "The job database and admin.token; keep it on a local disk. Unset, it is systemd's "
+             "$STATE_DIRECTORY, or else swathd in $XDG_STATE_HOME or ~/.local/state."},
+    {"server", "store", SETTING_PATH, AT(store), "DIR", NULL,
+     .help = "Users' files and results. Unset, it is store in the state folder."},
+    {"server", "listen", SETTING_ENDPOINT, AT(listen), "HOST:PORT", "127.0.0.1:8642",
+     .help = "The address to serve. Port 0 picks a free one. Write an IPv6 host as [::1]."},
+    {"server", "gpus", SETTING_TEXT, AT(gpus), "all|none|LIST", "all",
+     .help = "The GPUs to use, by nvidia-smi's numbers or UUIDs, as in 0,2. all respects "
+             "CUDA_VISIBLE_DEVICES."},
+
+    {"server", "slots", SETTING_NUMBER, AT(slots), "N", "4", .least = 1, .most = 64,
+     .help = "Jobs that run at once on each device."},
+    {"server", "idle", SETTING_SECONDS, AT(idle_seconds), "TIME", "10m", .least = 1,
+     .help = "How long an unused worker stays, holding its memory."},
+    {"server", "threads", SETTING_NUMBER, AT(threads), "N", "none",
+     .help = "The most CPU threads that all jobs together use."},
+    {"server", "memory", SETTING_BYTES, AT(memory_bytes), "SIZE", "none",
+     .help = "The most host memory that all jobs together use."},
+    {"server", "timeout", SETTING_SECONDS, AT(timeout_seconds), "TIME", "none",
+     .help = "The longest that a job may run."},
+    {"server", "drain", SETTING_SECONDS, AT(drain_seconds), "TIME", "30s",
+     .help = "How long running jobs get to finish after SIGTERM."},
+
+    {"server", "expiry", SETTING_SECONDS, AT(expiry_seconds), "TIME", "none",
+     .help = "How long a finished job and its results are kept."},
+
+    {"server", "tls_certificate", SETTING_PATH, AT(tls_certificate), "FILE", NULL,
+     .help = "A PEM certificate, followed by its chain. With it the server speaks HTTPS only."},
+    {"server", "tls_key", SETTING_PATH, AT(tls_key), "FILE", NULL,
+     .help = "That certificate's private key, as PEM with no passphrase."},
+    {"server", "cors_origins", SETTING_LIST, AT(cors_origins), "LIST", NULL,
+     .help = "The origins whose web pages may call the API, as in https://maps.example.org."},
+    {"server", "allowed_hosts", SETTING_LIST, AT(allowed_hosts), "LIST", NULL,
+     .help = "The hosts that callbacks and http(s) inputs may reach."},
+
+    {"quota", "running", SETTING_NUMBER, AT(quota_running), "N", "none",
+     .help = "Jobs that run at once."},
+    {"quota", "queued", SETTING_NUMBER, AT(quota_queued), "N", "none",
+     .help = "Jobs that wait."},
+
+    {"quota", "disk", SETTING_BYTES, AT(quota_disk_bytes), "SIZE", "none",
+     .help = "Files and results."},
+
+    {SECTION_DATA, "path", SETTING_FOLDER, offsetof(struct data_folder, path), "DIR", NULL,
+     .help = "The folder. The option --data NAME=DIR sets it too."},
+    {SECTION_DATA, "users", SETTING_LIST, offsetof(struct data_folder, users), "LIST", NULL,
+     .help = "The users who may read it. Unset, all may."},
+
+    {"cluster", "launcher", SETTING_TEXT, AT(cluster_launcher), "COMMAND", NULL,
+     .help = "The command that starts a job's ranks."},
+};
+
+const struct action action_table[] = {
+    {"config", "FILE", COMMAND_SERVE, AT(config), "Read the settings from FILE. Options override it."},
+    {"check", NULL, COMMAND_CHECK, 0, "Run a kernel on each device, inside the sandbox, and report."},
+    {"print-config", NULL, COMMAND_PRINT_CONFIG, 0, "Print a settings file, with each default in a comment."},
+    {"print-reference", NULL, COMMAND_PRINT_REFERENCE, 0, "Print the settings' reference, as Markdown."},
+    {"help", NULL, COMMAND_HELP, 0, "Print this text."},
+    {"version", NULL, COMMAND_VERSION, 0, "Print the version."},
+};
+/* clang-format on */
+
+const int setting_count = COUNT_OF(setting_table), action_count = COUNT_OF(action_table),
+          section_count = COUNT_OF(section_table);
