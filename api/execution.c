@@ -66,7 +66,8 @@ static void on_committed(void *context) {
     bool waits = request->next == reply_ended;
     request->job = request->change.job;
     request->error = request->change.error;
-    scheduler_note_submitted(api->scheduler);
+    if (request->change.applied)
+        scheduler_note_changed(api->scheduler, request->job.number);
     if (waits && request->change.applied && !api->stopping) {
         request->next_waiting = api->waiting;
         api->waiting = request;

@@ -36,9 +36,9 @@ static json_t *job_links(const struct request *request, const struct job_record 
 
 /* `id`, `processingEntityType` and `exception` are the names of the standard's 2.0 draft. */
 json_t *jobs_describe(struct request *request, const struct job_record *job) {
-    struct job_activity activity = {job->status == JOB_SUCCESSFUL ? 100 : 0, job->error.detail, ""};
+    struct job_activity activity = {job->status == JOB_SUCCESSFUL ? 100 : 0, job->error.detail, "", 0};
     if (job->status == JOB_RUNNING)
-        activity = scheduler_activity(request->api->scheduler, job->number);
+        activity = scheduler_activity(request->api->scheduler, job);
     /* clang-format off */
     return json_pack("{ss ss ss ss ss ss si so* ss so so* so* so so* so}",
                      "jobID", job->id,
@@ -75,7 +75,7 @@ bool jobs_get_log(struct request *request, struct error *err) {
     if (!stored)
         return false;
     /* An attempt stays in memory for a moment after its lines are committed. */
-    const char *recent = scheduler_activity(request->api->scheduler, request->job.number).log;
+    const char *recent = scheduler_activity(request->api->scheduler, &request->job).log;
     size_t stored_size = strlen(stored), recent_size = strlen(recent);
     bool committed = recent_size <= stored_size && strcmp(stored + stored_size - recent_size, recent) == 0;
     const char *log = committed ? stored : scope_printf(&request->scope, err, "%s%s", stored, recent);
@@ -116,7 +116,7 @@ static void on_dismissed(void *context) {
         on_removed(request);
         return;
     }
-    scheduler_note_dismissed(request->api->scheduler, request->job.number);
+    scheduler_note_changed(request->api->scheduler, request->job.number);
     loop_offload(&request->chore, remove_results, on_results_removed, request);
 }
 

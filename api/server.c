@@ -210,9 +210,14 @@ struct api *api_open(struct scope *scope, const char *host, const char *port, co
     return scope_defer(scope, close_http, api, err) ? api : NULL;
 }
 
+static void on_job_changed(void *api, const struct job_record *job) {
+    if (!job_is_live(job))
+        execution_note_ended(api, job->number);
+}
+
 void api_attach(struct api *api, struct scheduler *scheduler) {
     api->scheduler = scheduler;
-    scheduler_listen(scheduler, execution_note_ended, api);
+    scheduler_listen(scheduler, on_job_changed, api);
 }
 
 const char *api_url(const struct api *api) {

@@ -19,10 +19,12 @@ extern "C" {
     X(ERROR_TOO_LARGE, "too-large", 413) /* past a stated limit */             \
     X(ERROR_RANGE, "range-not-satisfiable", 416)                               \
     X(ERROR_FILE, "unreadable-file", 422) /* damaged, or of no known format */ \
+    X(ERROR_QUOTA, "quota-exceeded", 429)                                      \
     X(ERROR_INTERNAL, "internal", 500)                                         \
     X(ERROR_DEVICE, "device-fault", 500)                                       \
     X(ERROR_MEMORY, "out-of-memory", 503)                                      \
     X(ERROR_UNAVAILABLE, "unavailable", 503)                                   \
+    X(ERROR_TIMEOUT, "timed-out", 504)                                         \
     X(ERROR_STORAGE, "storage-fault", 507)
 
 #define X(identifier, name, status) identifier,

@@ -21,7 +21,7 @@ struct scheduler {
     struct pool pool;
     struct attempt *attempts;
     bool may_dispatch, stopping;
-    void (*ended)(void *context, int64_t number);
+    void (*ended)(void *context, const struct job_record *job);
     void *ended_context;
 };
 
@@ -46,7 +46,7 @@ static void on_attempt_over(void *context, struct attempt *attempt) {
         link = &(*link)->next;
     *link = attempt->next;
     if (attempt->settle.applied && !job_is_live(&attempt->job))
-        scheduler->ended(scheduler->ended_context, attempt->job.number);
+        scheduler->ended(scheduler->ended_context, &attempt->job);
     attempt_free(attempt);
     scheduler->may_dispatch = true;
 }
@@ -242,15 +242,46 @@ double scheduler_turn(struct scheduler *scheduler) {
     return LESSER(next, workers_next);
 }
 
-void scheduler_note_submitted(struct scheduler *scheduler) {
-    scheduler->may_dispatch = true;
+const char *scheduler_health(const struct scheduler *scheduler) {
+    return scheduler->stopping ? "draining" : "ok";
 }
 
-void scheduler_note_dismissed(struct scheduler *scheduler, int64_t number) {
+struct scheduler_counters scheduler_counters(const struct scheduler *scheduler) {
+    return (struct scheduler_counters){.running = scheduler_usage(scheduler, 0).running};
+}
+
+bool scheduler_admit(struct scheduler *scheduler, int64_t owner, int count, struct error *err) {
+    (void)scheduler, (void)owner, (void)count, (void)err;
+    return true;
+}
+
+void scheduler_note_admitted(struct scheduler *scheduler, int64_t owner, int count) {
+    (void)scheduler, (void)owner, (void)count;
+}
+
+struct user_load scheduler_usage(const struct scheduler *scheduler, int64_t owner) {
+    struct user_load load = {0};
+    for (const struct attempt *attempt = scheduler->attempts; attempt; attempt = attempt->next)
+        load.running += attempt->worker && (!owner || attempt->job.owner == owner);
+    return load;
+}
+
+void scheduler_release_user(struct scheduler *scheduler, int64_t owner) {
+    for (struct worker *worker = scheduler->pool.workers; worker; worker = worker->next)
+        if (worker->owner == owner) {
+            worker->excused = true;
+            worker_retire(worker);
+        }
+}
+
+void scheduler_note_changed(struct scheduler *scheduler, int64_t number) {
     struct attempt *attempt = find_attempt(scheduler, number);
     scheduler->may_dispatch = true;
-    scheduler->ended(scheduler->ended_context, number);
-    if (!attempt || !attempt->worker || attempt->cancelled)
+    struct job_record job;
+    if (!queue_get(scheduler->pool.storage->queue, number, &job, &(struct error){0}) || !job.number)
+        return;
+    scheduler->ended(scheduler->ended_context, &job);
+    if (job_is_live(&job) || !attempt || !attempt->worker || attempt->cancelled)
         return;
     attempt->cancelled = true;
     if (attempt->sent) {
@@ -263,11 +294,11 @@ void scheduler_note_dismissed(struct scheduler *scheduler, int64_t number) {
     }
 }
 
-struct job_activity scheduler_activity(const struct scheduler *scheduler, int64_t number) {
-    const struct attempt *attempt = find_attempt(scheduler, number);
+struct job_activity scheduler_activity(struct scheduler *scheduler, const struct job_record *job) {
+    const struct attempt *attempt = find_attempt(scheduler, job->number);
     if (!attempt)
-        return (struct job_activity){0, "", ""};
-    return (struct job_activity){attempt->progress, attempt->message, attempt->log ? attempt->log : ""};
+        return (struct job_activity){0, "", "", 0};
+    return (struct job_activity){attempt->progress, attempt->message, attempt->log ? attempt->log : "", 0};
 }
 
 const json_t *scheduler_processes(const struct scheduler *scheduler) {
@@ -282,7 +313,7 @@ json_t *scheduler_devices(const struct scheduler *scheduler) {
     return pool_describe(&scheduler->pool);
 }
 
-void scheduler_listen(struct scheduler *scheduler, void (*ended)(void *context, int64_t number),
+void scheduler_listen(struct scheduler *scheduler, void (*ended)(void *context, const struct job_record *job),
                       void *context) {
     scheduler->ended = ended;
     scheduler->ended_context = context;

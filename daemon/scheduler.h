@@ -16,21 +16,48 @@ const char *scheduler_cuda_problem(const struct scheduler *scheduler);
 /* The devices and their load, as a new array. */
 json_t *scheduler_devices(const struct scheduler *scheduler);
 
-/* `ended` is called once a job's end is committed. */
-void scheduler_listen(struct scheduler *scheduler, void (*ended)(void *context, int64_t number),
-                      void *context);
+/* "ok", "draining", or "broken" while no worker can start on some device. */
+const char *scheduler_health(const struct scheduler *scheduler);
+
+/* Since the daemon started, but for the last two. */
+struct scheduler_counters {
+    int64_t jobs_ended[JOB_STATUS_COUNT], jobs_started, jobs_requeued, jobs_timed_out;
+    int64_t workers_started, workers_lost;
+    double device_seconds; /* that attempts held slots */
+    double wait_seconds;   /* from submission to each start */
+    int64_t waiting, running;
+};
+struct scheduler_counters scheduler_counters(const struct scheduler *scheduler);
+
+/* `changed` is called after each committed change of a job's status, and each change of its progress. */
+void scheduler_listen(struct scheduler *scheduler,
+                      void (*changed)(void *context, const struct job_record *job), void *context);
 
 /* To be called once that change is committed. */
-void scheduler_note_submitted(struct scheduler *scheduler);
-void scheduler_note_dismissed(struct scheduler *scheduler, int64_t number);
+void scheduler_note_changed(struct scheduler *scheduler, int64_t number);
+
+/* Takes places in the user's queue for jobs that are about to be committed, or refuses by the quota. The
+ * places are given back once that commit has succeeded or failed. */
+bool scheduler_admit(struct scheduler *scheduler, int64_t owner, int count, struct error *err);
+void scheduler_note_admitted(struct scheduler *scheduler, int64_t owner, int count);
+
+struct user_load {
+    int64_t waiting, running;
+    double recent_seconds; /* the device time that fair share counts */
+};
+struct user_load scheduler_usage(const struct scheduler *scheduler, int64_t owner);
+
+/* Ends the user's workers. A job that they still run goes back to the queue. */
+void scheduler_release_user(struct scheduler *scheduler, int64_t owner);
 
 /* What only memory holds of a job. The texts are empty for a job that is not in progress, and last for this
  * turn of the loop. */
 struct job_activity {
     int progress;
     const char *message, *log;
+    int64_t position; /* from 1 while the job waits; the message then says why */
 };
-struct job_activity scheduler_activity(const struct scheduler *scheduler, int64_t number);
+struct job_activity scheduler_activity(struct scheduler *scheduler, const struct job_record *job);
 
 /* Does what is due, and returns when to call again at the latest, by clock_seconds. */
 double scheduler_turn(struct scheduler *scheduler);

@@ -24,6 +24,7 @@
 
 enum query {
     QUERY_FIND = DOCUMENT_LOG + 1,
+    QUERY_GET,
     QUERY_NEXT,
     QUERY_LIST,
     QUERY_LIST_STATUS,
@@ -36,6 +37,7 @@ static const char *const queries[] = {
     [DOCUMENT_REPORT] = "SELECT report FROM documents WHERE job = :number",
     [DOCUMENT_LOG] = "SELECT log FROM documents WHERE job = :number",
     [QUERY_FIND] = (SELECT_JOBS "WHERE id = :id AND owner = :owner"),
+    [QUERY_GET] = (SELECT_JOBS "WHERE number = :number"),
     [QUERY_NEXT] = (SELECT_JOBS "INDEXED BY jobs_waiting WHERE status = 'accepted' AND device = :device"
                                 " AND number > :after ORDER BY number LIMIT 1"),
     [QUERY_LIST] = (LIST_JOBS("jobs_by_owner", "")),
@@ -102,6 +104,12 @@ bool queue_find(struct queue *queue, int64_t owner, const char *id, struct job_r
         return false;
     return job->number ||
            FAIL(err, ERROR_NOT_FOUND, NULL, "There is no job %.100s. GET /jobs lists yours.", id);
+}
+
+bool queue_get(struct queue *queue, int64_t number, struct job_record *job, struct error *err) {
+    STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[QUERY_GET];
+    database_bind_integer(statement, ":number", number);
+    return read_job(statement, job, err);
 }
 
 bool queue_next(struct queue *queue, const char *device, int64_t after, struct job_record *job,
