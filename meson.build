@@ -45,3 +45,8 @@ data_dir = get_option('datadir') / 'swathd'
 install_data('README.md', 'CHANGELOG.md', 'LICENSE', install_dir: data_dir)
 install_subdir('docs', install_dir: data_dir)
 install_subdir('samples', install_dir: data_dir)
+install_subdir('clients/curl-examples', install_dir: data_dir / 'clients')
+custom_target('settings', output: 'swathd.conf', command: [swathd, '--print-config'], capture: true,
+  install: true, install_dir: data_dir)
+custom_target('man-page', input: 'man/swathd.8.in', output: 'swathd.8', capture: true,
+  command: [find_program('man/make-page'), '@INPUT@', swathd], install: true, install_dir: get_option('mandir') / 'man8')
