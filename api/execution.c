@@ -66,8 +66,6 @@ static void on_committed(void *context) {
     bool waits = request->next == reply_ended;
     request->job = request->change.job;
     request->error = request->change.error;
-    if (request->change.applied)
-        scheduler_note_changed(api->scheduler, request->job.number);
     if (waits && request->change.applied && !api->stopping) {
         request->next_waiting = api->waiting;
         api->waiting = request;
@@ -97,17 +95,15 @@ static bool make_room_to_wait(struct api *api, struct error *err) {
 
 bool execution_post(struct request *request, struct error *err) {
     const json_t *process = discovery_find_process(request, err);
-    const char *kind = NULL;
-    JSON_SCOPED json_t *order = process ? order_read(request, process, &kind, err) : NULL;
+    struct job_record job = job_record_new(request->user, request->names[0], "");
+    JSON_SCOPED json_t *order = process ? order_read(request, process, &job, err) : NULL;
     const char *text = order ? json_write(&request->scope, order, err) : NULL;
     bool asynchronous = false;
     (void)MHD_get_connection_values(request->connection, MHD_HEADER_KIND, find_preference, &asynchronous);
     if (!text || (!asynchronous && !make_room_to_wait(request->api, err)))
         return false;
     request->api->waiting_count += !asynchronous;
-    request->change = (struct change){.kind = CHANGE_SUBMIT,
-                                      .job = job_record_new(request->user, request->names[0], kind),
-                                      .request = text};
+    request->change = (struct change){.kind = CHANGE_SUBMIT, .job = job, .request = text};
     request_suspend(request, asynchronous ? reply_accepted : reply_ended);
     committer_add(request->api->storage->committer, &request->change, on_committed, request);
     return true;

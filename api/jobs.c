@@ -40,7 +40,7 @@ json_t *jobs_describe(struct request *request, const struct job_record *job) {
     if (job->status == JOB_RUNNING)
         activity = scheduler_activity(request->api->scheduler, job);
     /* clang-format off */
-    return json_pack("{ss ss ss ss ss ss si so* ss so so* so* so so* so}",
+    return json_pack("{ss ss ss ss ss ss si so* ss si ss* so so* so* so so* so}",
                      "jobID", job->id,
                      "id", job->id,
                      "type", "process",
@@ -50,6 +50,8 @@ json_t *jobs_describe(struct request *request, const struct job_record *job) {
                      "progress", activity.progress,
                      "message", activity.message[0] ? json_text(activity.message) : NULL,
                      "device", job->device,
+                     "priority", job->priority,
+                     "label", job->label[0] ? job->label : NULL,
                      "created", moment(job->created),
                      "started", moment(job->started),
                      "finished", moment(job->finished),
@@ -116,7 +118,6 @@ static void on_dismissed(void *context) {
         on_removed(request);
         return;
     }
-    scheduler_note_changed(request->api->scheduler, request->job.number);
     loop_offload(&request->chore, remove_results, on_results_removed, request);
 }
 

@@ -53,6 +53,7 @@ static json_t *make_schemas(void) {
             "jobID": {"type": "string"}, "type": {"type": "string"}, "processID": {"type": "string"},
             "status": {"$ref": "#/components/schemas/statusCode"}, "message": {"type": "string"},
             "progress": {"type": "integer", "minimum": 0, "maximum": 100}, "device": {"type": "string"},
+            "priority": {"type": "integer"}, "label": {"type": "string"},
             "created": {"type": "string", "format": "date-time"}, "started": {"type": "string", "format": "date-time"},
             "finished": {"type": "string", "format": "date-time"}, "updated": {"type": "string", "format": "date-time"},
             "exception": {"$ref": "#/components/schemas/problem"}, "links": {"$ref": "#/components/schemas/links"}}},
@@ -67,7 +68,10 @@ static json_t *make_schemas(void) {
             "outputs": {"type": "object", "additionalProperties": {"$ref": "#/components/schemas/output"}},
             "response": {"type": "string", "enum": ["document", "raw"]},
             "run": {"type": "object", "additionalProperties": false, "properties": {
-                "device": {"type": "string", "enum": ["auto", "cpu", "cuda"], "default": "auto"}}}}}
+                "device": {"type": "string", "enum": ["auto", "cpu", "cuda"], "default": "auto"},
+                "priority": {"type": "integer", "minimum": -1000, "maximum": 1000, "default": 0},
+                "timeout": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": 2147483647},
+                "label": {"type": "string", "minLength": 1, "maxLength": 128}}}}}
     });
 }
 

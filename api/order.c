@@ -3,6 +3,9 @@
 #include "api/inputs.h"
 #include "base/common.h"
 
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -72,31 +75,69 @@ static bool choose(const json_t *value, const char *field, const char *const *ch
                           inputs_hint(known, NULL, text).text);
 }
 
-static bool read_run(const json_t *run, const char **device, struct error *err) {
+static bool check_run(const json_t *run, struct error *err) {
     if (run && !json_is_object(run))
         return FAIL(err, ERROR_INPUT, "run", "\"run\" must be an object, such as {\"device\": \"cpu\"}.");
+    JSON_SCOPED json_t *known = json_pack("[ssss]", "device", "priority", "timeout", "label");
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)run, name, value) {
         char field[sizeof err->field];
         (void)snprintf(field, sizeof field, "run.%s", name);
-        if (strcmp(name, "device") != 0 && !json_is_null(value))
-            return FAIL(err, ERROR_INPUT, field,
-                        "This server does not support \"%s\": \"run\" takes only \"device\".", field);
+        if (!json_find(known, NULL, name) && !json_is_null(value))
+            return FAIL(err, ERROR_INPUT, field, "\"run\" has no member \"%.60s\". %s", name,
+                        inputs_hint(known, NULL, name).text);
     }
-    return choose(member(run, "device"), "run.device", (const char *[]){"auto", "cpu", "cuda", NULL}, device,
-                  err);
+    return true;
+}
+
+static bool read_priority(const json_t *value, struct job_record *job, struct error *err) {
+    double priority = json_is_number(value) ? json_number_value(value) : NAN;
+    if (!(fabs(priority) <= JOB_PRIORITY_MOST) || priority != floor(priority))
+        return FAIL(
+            err, ERROR_INPUT, "run.priority",
+            "\"run.priority\" must be a whole number from -%d to %d; your jobs with higher ones start first.",
+            JOB_PRIORITY_MOST, JOB_PRIORITY_MOST);
+    job->priority = (int)priority;
+    return true;
+}
+
+static bool read_timeout(const json_t *value, struct job_record *job, struct error *err) {
+    job->timeout = json_number_value(value);
+    return (job->timeout > 0 && job->timeout <= INT_MAX) ||
+           FAIL(err, ERROR_INPUT, "run.timeout",
+                "\"run.timeout\" must be a number of seconds, above 0 and at most %d.", INT_MAX);
+}
+
+static bool read_label(const json_t *value, struct job_record *job, struct error *err) {
+    const char *label = json_is_string(value) ? json_string_value(value) : "";
+    bool plain = *label && strlen(label) < sizeof job->label;
+    for (const char *at = label; plain && *at; at++)
+        plain = !iscntrl((unsigned char)*at);
+    (void)snprintf(job->label, sizeof job->label, "%.*s", JOB_LABEL_SIZE - 1, label);
+    return plain || FAIL(err, ERROR_INPUT, "run.label",
+                         "\"run.label\" must be one line of text, of 1 to %d bytes.", JOB_LABEL_SIZE - 1);
+}
+
+static bool read_run(const json_t *run, const char **device, struct job_record *job, struct error *err) {
+    const json_t *priority = member(run, "priority"), *timeout = member(run, "timeout"),
+                 *label = member(run, "label");
+    return check_run(run, err) &&
+           choose(member(run, "device"), "run.device", (const char *[]){"auto", "cpu", "cuda", NULL}, device,
+                  err) &&
+           (!priority || read_priority(priority, job, err)) &&
+           (!timeout || read_timeout(timeout, job, err)) && (!label || read_label(label, job, err));
 }
 
 static bool choose_kind(const struct request *request, const json_t *process, const char *device,
-                        const char **kind, struct error *err) {
+                        struct job_record *job, struct error *err) {
     const char *problem = scheduler_cuda_problem(request->api->scheduler);
     if (problem && strcmp(device, "cuda") == 0)
         return FAIL(err, ERROR_INPUT, "run.device",
                     "This server has no GPU to use; ask for \"cpu\" or \"auto\". %s", problem);
-    *kind = device;
     if (strcmp(device, "auto") == 0)
-        *kind = problem ? "cpu" : json_member_text(process, "prefers");
+        device = problem ? "cpu" : json_member_text(process, "prefers");
+    (void)snprintf(job->device, sizeof job->device, "%s", device);
     return true;
 }
 
@@ -133,12 +174,13 @@ static bool read_outputs(const json_t *process, const json_t *given, json_t *mod
     return true;
 }
 
-json_t *order_read(struct request *request, const json_t *process, const char **kind, struct error *err) {
+json_t *order_read(struct request *request, const json_t *process, struct job_record *job,
+                   struct error *err) {
     JSON_SCOPED json_t *body = parse_body(request, err);
     JSON_SCOPED json_t *outputs = json_object();
     const char *device = "auto", *response = NULL;
-    if (!body || !check_strays(body, process, err) || !read_run(member(body, "run"), &device, err) ||
-        !choose_kind(request, process, device, kind, err) ||
+    if (!body || !check_strays(body, process, err) || !read_run(member(body, "run"), &device, job, err) ||
+        !choose_kind(request, process, device, job, err) ||
         !read_outputs(process, member(body, "outputs"), outputs, err) ||
         !choose(member(body, "response"), "response", (const char *[]){"document", "raw", NULL}, &response,
                 err))

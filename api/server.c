@@ -215,9 +215,14 @@ static void on_job_changed(void *api, const struct job_record *job) {
         execution_note_ended(api, job->number);
 }
 
+static void on_job_committed(void *scheduler, int64_t number) {
+    scheduler_note_changed(scheduler, number);
+}
+
 void api_attach(struct api *api, struct scheduler *scheduler) {
     api->scheduler = scheduler;
     scheduler_listen(scheduler, on_job_changed, api);
+    committer_listen(api->storage->committer, on_job_committed, scheduler);
 }
 
 const char *api_url(const struct api *api) {

@@ -1,120 +1,117 @@
 #include "storage/database.h"
 
-#include "base/common.h"
+#include "storage/schema.h"
 
-#include <stdio.h>
-
-/* Step N takes the schema from version N to N + 1. Times are microseconds since 1970, and 0 until they
- * happen. A job's large texts lie apart from the columns that polls and lists read. */
-static const char *const migrations[] = {
-    "CREATE TABLE users (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE,"
-    "  administrator INTEGER NOT NULL DEFAULT 0) STRICT;"
-    "INSERT INTO users VALUES (1, 'admin', 1);"
-
-    "CREATE TABLE jobs (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
-    "  owner INTEGER NOT NULL REFERENCES users, process TEXT NOT NULL, device TEXT NOT NULL,"
-    "  status TEXT NOT NULL, created INTEGER NOT NULL, started INTEGER NOT NULL DEFAULT 0,"
-    "  finished INTEGER NOT NULL DEFAULT 0, crashes INTEGER NOT NULL DEFAULT 0,"
-    "  alone INTEGER NOT NULL DEFAULT 0, error_kind TEXT, error_field TEXT, error_detail TEXT) STRICT;"
-    "CREATE INDEX jobs_waiting ON jobs (device) WHERE status = 'accepted';"
-    "CREATE INDEX jobs_by_owner ON jobs (owner, created);"
-    "CREATE INDEX jobs_by_status ON jobs (owner, status, created);"
-    "CREATE INDEX jobs_by_process ON jobs (owner, process, status, created);"
-
-    "CREATE TABLE documents (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,"
-    "  request TEXT NOT NULL, outputs TEXT, log TEXT NOT NULL DEFAULT '', report TEXT) STRICT;"
-
-    "CREATE TABLE dependencies (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,"
-    "  needs INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, PRIMARY KEY (job, needs)) STRICT, WITHOUT "
-    "ROWID;"
-    "CREATE INDEX dependencies_by_need ON dependencies (needs);",
+struct prepared {
+    struct prepared *next;
+    const char *sql;
+    sqlite3_stmt *statement;
 };
 
-bool database_fail(sqlite3 *database, struct error *err) {
-    return FAIL(err, ERROR_STORAGE, NULL, "The job database failed: %s.", sqlite3_errmsg(database));
+struct database {
+    sqlite3 *handle;
+    struct scope scope; /* of the prepared statements */
+    struct prepared *prepared;
+};
+
+static bool fail(sqlite3 *handle, struct error *err) {
+    return FAIL(err, ERROR_STORAGE, NULL, "The job database failed: %s.", sqlite3_errmsg(handle));
 }
 
-bool database_execute(sqlite3 *database, const char *sql, struct error *err) {
-    return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK || database_fail(database, err);
+bool database_execute(struct database *database, const char *sql, struct error *err) {
+    return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK || fail(database->handle, err);
+}
+
+int database_changes(const struct database *database) {
+    return sqlite3_changes(database->handle);
+}
+
+int64_t database_last_row(const struct database *database) {
+    return sqlite3_last_insert_rowid(database->handle);
 }
 
 static void finalize(void *statement) {
     (void)sqlite3_finalize(statement);
 }
 
-sqlite3_stmt *database_prepare(struct scope *scope, sqlite3 *database, const char *sql, struct error *err) {
+static sqlite3_stmt *prepare(struct database *database, const char *sql, struct error *err) {
+    for (const struct prepared *known = database->prepared; known; known = known->next)
+        if (known->sql == sql)
+            return known->statement;
     sqlite3_stmt *statement = NULL;
-    if (sqlite3_prepare_v3(database, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
-        (void)database_fail(database, err);
+    if (sqlite3_prepare_v3(database->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) !=
+        SQLITE_OK) {
+        (void)fail(database->handle, err);
         return NULL;
     }
-    return scope_defer(scope, finalize, statement, err) ? statement : NULL;
+    struct prepared *prepared = scope_defer(&database->scope, finalize, statement, err)
+                                    ? SCOPE_NEW(&database->scope, struct prepared, 1, err)
+                                    : NULL;
+    if (!prepared)
+        return NULL;
+    *prepared = (struct prepared){database->prepared, sql, statement};
+    database->prepared = prepared;
+    return statement;
 }
 
-void database_bind_integer(sqlite3_stmt *statement, const char *name, sqlite3_int64 value) {
-    int index = sqlite3_bind_parameter_index(statement, name);
-    if (index)
-        (void)sqlite3_bind_int64(statement, index, value);
+sqlite3_stmt *database_query(struct database *database, const char *sql, const struct database_value *values,
+                             struct error *err) {
+    sqlite3_stmt *statement = prepare(database, sql, err);
+    for (int i = statement ? sqlite3_bind_parameter_count(statement) : 0; i > 0; i--)
+        if (values[i].type == SQLITE_INTEGER)
+            (void)sqlite3_bind_int64(statement, i, values[i].integer);
+        else if (values[i].type == SQLITE_FLOAT)
+            (void)sqlite3_bind_double(statement, i, values[i].real);
+        else
+            (void)sqlite3_bind_text(statement, i, values[i].text, -1, SQLITE_STATIC);
+    return statement;
 }
 
-void database_bind_text(sqlite3_stmt *statement, const char *name, const char *value) {
-    int index = sqlite3_bind_parameter_index(statement, name);
-    if (index)
-        (void)sqlite3_bind_text(statement, index, value, -1, SQLITE_STATIC);
+enum step database_step(sqlite3_stmt *statement, struct error *err) {
+    if (!statement)
+        return STEP_FAILED;
+    int result = sqlite3_step(statement);
+    if (result == SQLITE_ROW || result == SQLITE_DONE)
+        return result == SQLITE_ROW ? STEP_ROW : STEP_DONE;
+    (void)fail(sqlite3_db_handle(statement), err);
+    return STEP_FAILED;
+}
+
+const char *database_text(sqlite3_stmt *statement, int column) {
+    const unsigned char *text = sqlite3_column_text(statement, column);
+    return text ? (const char *)text : "";
 }
 
 void database_reset(sqlite3_stmt **statement) {
+    if (!*statement)
+        return;
     (void)sqlite3_reset(*statement);
     (void)sqlite3_clear_bindings(*statement);
 }
 
-static bool read_version(sqlite3 *database, int *version, struct error *err) {
-    SCOPED struct scope scope = {0};
-    sqlite3_stmt *statement = database_prepare(&scope, database, "PRAGMA user_version", err);
-    if (!statement)
-        return false;
-    if (sqlite3_step(statement) != SQLITE_ROW)
-        return database_fail(database, err);
-    *version = sqlite3_column_int(statement, 0);
-    return true;
+bool database_finish(sqlite3_stmt *statement, int64_t *result, struct error *err) {
+    enum step step = database_step(statement, err);
+    if (result)
+        *result = step == STEP_ROW ? sqlite3_column_int64(statement, 0) : 0;
+    database_reset(&statement);
+    return step != STEP_FAILED;
 }
 
-static bool migrate(sqlite3 *database, struct error *err) {
-    int version = 0;
-    if (!read_version(database, &version, err))
-        return false;
-    if (version < 0 || version > COUNT_OF(migrations))
-        return FAIL(err, ERROR_CONFLICT, NULL,
-                    "The job database has schema %d, from a newer swathd; this one knows up to %d. "
-                    "Run the newer swathd, or give another --state.",
-                    version, COUNT_OF(migrations));
-    if (!database_execute(
-            database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON", err))
-        return false;
-    for (; version < COUNT_OF(migrations); version++) {
-        char commit[64];
-        (void)snprintf(commit, sizeof commit, "PRAGMA user_version = %d; COMMIT", version + 1);
-        if (!database_execute(database, "BEGIN IMMEDIATE", err) ||
-            !database_execute(database, migrations[version], err) || !database_execute(database, commit, err))
-            return false;
-    }
-    return true;
+static void close_database(void *context) {
+    struct database *database = context;
+    scope_close(&database->scope);
+    (void)sqlite3_close(database->handle);
 }
 
-static void close_database(void *database) {
-    (void)sqlite3_close(database);
-}
-
-sqlite3 *database_open(struct scope *scope, const char *path, bool writing, struct error *err) {
-    sqlite3 *database = NULL;
+struct database *database_open(struct scope *scope, const char *path, bool writing, struct error *err) {
+    struct database *database = SCOPE_NEW(scope, struct database, 1, err);
+    if (!database || !scope_defer(scope, close_database, database, err))
+        return NULL;
     int mode = writing ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-    int result = sqlite3_open_v2(path, &database, mode | SQLITE_OPEN_NOMUTEX, NULL);
-    if (!scope_defer(scope, close_database, database, err))
-        return NULL;
-    if (result != SQLITE_OK) {
-        (void)database_fail(database, err);
+    if (sqlite3_open_v2(path, &database->handle, mode | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK) {
+        (void)fail(database->handle, err);
         return NULL;
     }
-    (void)sqlite3_busy_timeout(database, 5000);
-    return !writing || migrate(database, err) ? database : NULL;
+    (void)sqlite3_busy_timeout(database->handle, 5000);
+    return !writing || schema_migrate(database, err) ? database : NULL;
 }

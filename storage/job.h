@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum job_status { JOB_ACCEPTED, JOB_RUNNING, JOB_SUCCESSFUL, JOB_FAILED, JOB_DISMISSED, JOB_STATUS_COUNT };
-enum { JOB_ID_SIZE = 37, JOB_PROCESS_SIZE = 64 };
+enum { JOB_ID_SIZE = 37, JOB_PROCESS_SIZE = 64, JOB_LABEL_SIZE = 129, JOB_PRIORITY_MOST = 1000 };
 
 struct job_record {
     int64_t number; /* rises in the order of submission, and is never used again */
@@ -18,6 +18,19 @@ struct job_record {
     int crashes;                        /* workers that died while running only this job */
     bool alone;                         /* it was on a worker that died, so it now gets a worker to itself */
     struct error error;                 /* why it failed */
+
+    int priority;               /* among its owner's jobs, higher first; within JOB_PRIORITY_MOST of 0 */
+    double timeout;             /* seconds of running; 0 for the server's own limit */
+    int ranks;                  /* 0 unless it runs on a cluster */
+    char label[JOB_LABEL_SIZE]; /* may be empty */
+    char root[JOB_ID_SIZE];     /* for a nested process, the outermost job of its request; otherwise empty */
+    bool blocked;               /* a job whose output it needs has not succeeded yet */
+    bool subscribed;            /* a callback remains to be delivered */
+
+    int kills;                      /* times that its worker was killed from outside */
+    int64_t need_host, need_device; /* bytes of memory, as far as they are known */
+    double device_seconds;          /* over all its attempts */
+    int64_t bytes;                  /* of its results */
 };
 
 /* A job that is accepted now, under a fresh id. */

@@ -1,136 +1,137 @@
 #include "storage/queue.h"
 
-#include "base/common.h"
 #include "base/json.h"
 #include "base/timestamp.h"
-#include "storage/database.h"
 
 #include <stdio.h>
 
-#define SELECT_JOBS                                                                                  \
-    "SELECT number, id, owner, process, device, status, created, started, finished, crashes, alone," \
-    " error_kind, error_field, error_detail FROM jobs "
-#define DURATION \
-    "CASE WHEN started = 0 THEN 0 WHEN finished = 0 THEN :now - started ELSE finished - started END"
-#define LIST_JOBS(index, condition)                                         \
-    SELECT_JOBS "INDEXED BY " index " WHERE owner = :owner" condition       \
-                " AND created BETWEEN :created_from AND :created_to"        \
-                " AND (created < :created_to OR number < :number_below)"    \
-                " AND " DURATION " BETWEEN :duration_from AND :duration_to" \
-                " ORDER BY created DESC, number DESC LIMIT :limit"
-#define ALL_STATUSES "[\"accepted\", \"running\", \"successful\", \"failed\", \"dismissed\"]"
-#define WITH_STATUS " AND status IN (SELECT value FROM json_each(:statuses))"
-#define WITH_PROCESS " AND process IN (SELECT value FROM json_each(:processes))"
-
-enum query {
-    QUERY_FIND = DOCUMENT_LOG + 1,
-    QUERY_GET,
-    QUERY_NEXT,
-    QUERY_LIST,
-    QUERY_LIST_STATUS,
-    QUERY_LIST_PROCESS,
-};
-
-static const char *const queries[] = {
-    [DOCUMENT_REQUEST] = "SELECT request FROM documents WHERE job = :number",
-    [DOCUMENT_OUTPUTS] = "SELECT outputs FROM documents WHERE job = :number",
-    [DOCUMENT_REPORT] = "SELECT report FROM documents WHERE job = :number",
-    [DOCUMENT_LOG] = "SELECT log FROM documents WHERE job = :number",
-    [QUERY_FIND] = (SELECT_JOBS "WHERE id = :id AND owner = :owner"),
-    [QUERY_GET] = (SELECT_JOBS "WHERE number = :number"),
-    [QUERY_NEXT] = (SELECT_JOBS "INDEXED BY jobs_waiting WHERE status = 'accepted' AND device = :device"
-                                " AND number > :after ORDER BY number LIMIT 1"),
-    [QUERY_LIST] = (LIST_JOBS("jobs_by_owner", "")),
-    [QUERY_LIST_STATUS] = (LIST_JOBS("jobs_by_status", WITH_STATUS)),
-    [QUERY_LIST_PROCESS] = (LIST_JOBS("jobs_by_process", WITH_STATUS WITH_PROCESS)),
-};
-
-struct queue {
-    sqlite3 *database;
-    sqlite3_stmt *statements[COUNT_OF(queries)];
-};
+#define SELECT_JOBS "SELECT " JOB_COLUMNS " FROM jobs "
+#define COPY_TEXT(target, statement, column) \
+    (void)snprintf(target, sizeof(target), "%s", database_text(statement, column))
 
 struct queue *queue_open(struct scope *scope, const char *path, struct error *err) {
     struct queue *queue = SCOPE_NEW(scope, struct queue, 1, err);
-    if (!queue)
-        return NULL;
-    queue->database = database_open(scope, path, false, err);
-    if (!queue->database)
-        return NULL;
-    for (int query = 0; query < COUNT_OF(queries); query++) {
-        queue->statements[query] = database_prepare(scope, queue->database, queries[query], err);
-        if (!queue->statements[query])
-            return NULL;
-    }
-    return queue;
+    if (queue)
+        queue->database = database_open(scope, path, false, err);
+    return queue && queue->database ? queue : NULL;
 }
 
-static const char *column_text(sqlite3_stmt *statement, int column) {
-    const unsigned char *text = sqlite3_column_text(statement, column);
-    return text ? (const char *)text : "";
-}
-
-/* Steps to the next job; its number is 0 past the last. */
-static bool read_job(sqlite3_stmt *statement, struct job_record *job, struct error *err) {
+bool queue_read_job(sqlite3_stmt *statement, struct job_record *job, struct error *err) {
     *job = (struct job_record){0};
-    int result = sqlite3_step(statement);
-    if (result != SQLITE_ROW)
-        return result == SQLITE_DONE || database_fail(sqlite3_db_handle(statement), err);
+    enum step step = database_step(statement, err);
+    if (step != STEP_ROW)
+        return step == STEP_DONE;
     job->number = sqlite3_column_int64(statement, 0);
-    (void)snprintf(job->id, sizeof job->id, "%s", column_text(statement, 1));
+    COPY_TEXT(job->id, statement, 1);
     job->owner = sqlite3_column_int64(statement, 2);
-    (void)snprintf(job->process, sizeof job->process, "%s", column_text(statement, 3));
-    (void)snprintf(job->device, sizeof job->device, "%s", column_text(statement, 4));
-    job->status = job_status_from_name(column_text(statement, 5));
+    COPY_TEXT(job->process, statement, 3);
+    COPY_TEXT(job->device, statement, 4);
+    job->status = job_status_from_name(database_text(statement, 5));
     job->created = sqlite3_column_int64(statement, 6);
     job->started = sqlite3_column_int64(statement, 7);
     job->finished = sqlite3_column_int64(statement, 8);
     job->crashes = sqlite3_column_int(statement, 9);
     job->alone = sqlite3_column_int(statement, 10);
     if (job->status == JOB_FAILED)
-        error_set(&job->error, error_kind_from_name(column_text(statement, 11)), column_text(statement, 12),
-                  "%s", column_text(statement, 13));
+        error_set(&job->error, error_kind_from_name(database_text(statement, 11)),
+                  database_text(statement, 12), "%s", database_text(statement, 13));
+    job->priority = sqlite3_column_int(statement, 14);
+    job->timeout = sqlite3_column_double(statement, 15);
+    job->ranks = sqlite3_column_int(statement, 16);
+    COPY_TEXT(job->label, statement, 17);
+    COPY_TEXT(job->root, statement, 18);
+    job->blocked = sqlite3_column_int(statement, 19) > 0;
+    job->kills = sqlite3_column_int(statement, 20);
+    job->need_host = sqlite3_column_int64(statement, 21);
+    job->need_device = sqlite3_column_int64(statement, 22);
+    job->device_seconds = sqlite3_column_double(statement, 23);
+    job->bytes = sqlite3_column_int64(statement, 24);
+    job->subscribed = sqlite3_column_int(statement, 25);
     return job->status != JOB_STATUS_COUNT ||
            FAIL(err, ERROR_STORAGE, NULL, "The job database is damaged: job %s has no known status.",
                 job->id);
 }
 
+static bool read_one(sqlite3_stmt *query, struct job_record *job, struct error *err) {
+    STATEMENT_IN_USE sqlite3_stmt *statement = query;
+    return queue_read_job(statement, job, err);
+}
+
+static bool visit_all(sqlite3_stmt *query, job_visitor *visit, void *context, struct error *err) {
+    STATEMENT_IN_USE sqlite3_stmt *statement = query;
+    for (struct job_record job; queue_read_job(statement, &job, err);) {
+        if (!job.number)
+            return true;
+        visit(context, &job);
+    }
+    return false;
+}
+
 bool queue_find(struct queue *queue, int64_t owner, const char *id, struct job_record *job,
                 struct error *err) {
-    STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[QUERY_FIND];
-    database_bind_text(statement, ":id", id);
-    database_bind_integer(statement, ":owner", owner);
-    if (!read_job(statement, job, err))
+    if (!read_one(DATABASE_QUERY(queue->database, err, SELECT_JOBS "WHERE id = ?1", TEXT(id)), job, err))
         return false;
-    return job->number ||
-           FAIL(err, ERROR_NOT_FOUND, NULL, "There is no job %.100s. GET /jobs lists yours.", id);
+    if (job->number && (owner == OWNER_ANY || job->owner == owner))
+        return true;
+    *job = (struct job_record){0};
+    return FAIL(err, ERROR_NOT_FOUND, NULL, "There is no job %.100s. GET /jobs lists yours.", id);
 }
 
 bool queue_get(struct queue *queue, int64_t number, struct job_record *job, struct error *err) {
-    STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[QUERY_GET];
-    database_bind_integer(statement, ":number", number);
-    return read_job(statement, job, err);
+    return read_one(DATABASE_QUERY(queue->database, err, SELECT_JOBS "WHERE number = ?1", INTEGER(number)),
+                    job, err);
 }
 
 bool queue_next(struct queue *queue, const char *device, int64_t after, struct job_record *job,
                 struct error *err) {
-    STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[QUERY_NEXT];
-    database_bind_text(statement, ":device", device);
-    database_bind_integer(statement, ":after", after);
-    return read_job(statement, job, err);
+    return read_one(DATABASE_QUERY(queue->database, err,
+                                   SELECT_JOBS
+                                   "INDEXED BY jobs_waiting WHERE status = 'accepted' AND device = ?1"
+                                   " AND number > ?2 AND blockers = 0 ORDER BY number LIMIT 1",
+                                   TEXT(device), INTEGER(after)),
+                    job, err);
+}
+
+bool queue_each_accepted(struct queue *queue, job_visitor *visit, void *context, struct error *err) {
+    return visit_all(DATABASE_QUERY(queue->database, err,
+                                    SELECT_JOBS
+                                    "WHERE number IN (SELECT number FROM jobs INDEXED BY jobs_waiting"
+                                    " WHERE status = 'accepted') ORDER BY number"),
+                     visit, context, err);
+}
+
+bool queue_each_dependant(struct queue *queue, int64_t number, job_visitor *visit, void *context,
+                          struct error *err) {
+    return visit_all(DATABASE_QUERY(queue->database, err,
+                                    SELECT_JOBS
+                                    "WHERE number IN (SELECT job FROM dependencies WHERE needs = ?1)",
+                                    INTEGER(number)),
+                     visit, context, err);
+}
+
+bool queue_each_need(struct queue *queue, int64_t number, job_visitor *visit, void *context,
+                     struct error *err) {
+    return visit_all(DATABASE_QUERY(queue->database, err,
+                                    SELECT_JOBS
+                                    "WHERE number IN (SELECT needs FROM dependencies WHERE job = ?1)",
+                                    INTEGER(number)),
+                     visit, context, err);
 }
 
 const char *queue_text(struct queue *queue, struct scope *scope, int64_t number, enum document document,
                        struct error *err) {
-    STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[document];
-    database_bind_integer(statement, ":number", number);
-    int result = sqlite3_step(statement);
-    if (result == SQLITE_ROW)
-        return scope_printf(scope, err, "%s", column_text(statement, 0));
-    if (result == SQLITE_DONE)
+    static const char *const queries[] = {
+        [DOCUMENT_REQUEST] = "SELECT request FROM documents WHERE job = ?1",
+        [DOCUMENT_OUTPUTS] = "SELECT outputs FROM documents WHERE job = ?1",
+        [DOCUMENT_REPORT] = "SELECT report FROM documents WHERE job = ?1",
+        [DOCUMENT_LOG] = "SELECT log FROM documents WHERE job = ?1",
+    };
+    STATEMENT_IN_USE sqlite3_stmt *statement =
+        DATABASE_QUERY(queue->database, err, queries[document], INTEGER(number));
+    enum step step = database_step(statement, err);
+    if (step == STEP_DONE)
         return FAIL_NULL(err, ERROR_NOT_FOUND, NULL, "The job has been deleted.");
-    (void)database_fail(queue->database, err);
-    return NULL;
+    return step == STEP_ROW ? scope_printf(scope, err, "%s", database_text(statement, 0)) : NULL;
 }
 
 static void release_json(void *json) {
@@ -159,27 +160,43 @@ struct job_filter queue_filter(int64_t owner) {
                                .limit = INT64_MAX};
 }
 
-bool queue_list(struct queue *queue, const struct job_filter *filter,
-                void (*visit)(void *context, const struct job_record *job), void *context,
-                struct error *err) {
-    enum query query = filter->statuses ? QUERY_LIST_STATUS : QUERY_LIST;
+/* clang-format off */
+#define LIST_JOBS(index, condition)                                                                         \
+    (SELECT_JOBS "INDEXED BY " index " WHERE " condition                                                    \
+     " AND created BETWEEN ?2 AND ?3 AND (created < ?3 OR number < ?4)"                                     \
+     " AND CASE WHEN started = 0 THEN 0 WHEN finished = 0 THEN ?7 - started ELSE finished - started END"    \
+     " BETWEEN ?5 AND ?6 ORDER BY created DESC, number DESC LIMIT ?8")
+/* clang-format on */
+#define ALL_STATUSES "[\"accepted\", \"running\", \"successful\", \"failed\", \"dismissed\"]"
+#define EVERY_OWNER "owner IN (SELECT id FROM users)"
+#define WITH_STATUS " AND status IN (SELECT value FROM json_each(?9))"
+#define WITH_PROCESS " AND process IN (SELECT value FROM json_each(?10))"
+#define WITH_LABEL \
+    " AND label = ?11" WITH_STATUS " AND (?10 IS NULL OR process IN (SELECT value FROM json_each(?10)))"
+
+/* The query whose index passes over the fewest jobs. */
+static const char *list_query(const struct job_filter *filter) {
+    bool all = filter->owner == OWNER_ANY;
+    if (filter->label)
+        return all ? LIST_JOBS("jobs_by_label", EVERY_OWNER WITH_LABEL)
+                   : LIST_JOBS("jobs_by_label", "owner = ?1" WITH_LABEL);
     if (filter->processes)
-        query = QUERY_LIST_PROCESS;
-    STATEMENT_IN_USE sqlite3_stmt *statement = queue->statements[query];
-    database_bind_integer(statement, ":owner", filter->owner);
-    database_bind_text(statement, ":statuses", filter->statuses ? filter->statuses : ALL_STATUSES);
-    database_bind_text(statement, ":processes", filter->processes);
-    database_bind_integer(statement, ":created_from", filter->created_from);
-    database_bind_integer(statement, ":created_to", filter->created_to);
-    database_bind_integer(statement, ":number_below", filter->number_below);
-    database_bind_integer(statement, ":duration_from", filter->duration_from);
-    database_bind_integer(statement, ":duration_to", filter->duration_to);
-    database_bind_integer(statement, ":now", timestamp_now());
-    database_bind_integer(statement, ":limit", filter->limit);
-    for (struct job_record job; read_job(statement, &job, err);) {
-        if (!job.number)
-            return true;
-        visit(context, &job);
-    }
-    return false;
+        return all ? LIST_JOBS("jobs_by_process", EVERY_OWNER WITH_STATUS WITH_PROCESS)
+                   : LIST_JOBS("jobs_by_process", "owner = ?1" WITH_STATUS WITH_PROCESS);
+    if (filter->statuses)
+        return all ? LIST_JOBS("jobs_by_status", EVERY_OWNER WITH_STATUS)
+                   : LIST_JOBS("jobs_by_status", "owner = ?1" WITH_STATUS);
+    return all ? LIST_JOBS("jobs_by_owner", EVERY_OWNER) : LIST_JOBS("jobs_by_owner", "owner = ?1");
+}
+
+bool queue_list(struct queue *queue, const struct job_filter *filter, job_visitor *visit, void *context,
+                struct error *err) {
+    return visit_all(DATABASE_QUERY(queue->database, err, list_query(filter), INTEGER(filter->owner),
+                                    INTEGER(filter->created_from), INTEGER(filter->created_to),
+                                    INTEGER(filter->number_below), INTEGER(filter->duration_from),
+                                    INTEGER(filter->duration_to), INTEGER(timestamp_now()),
+                                    INTEGER(filter->limit),
+                                    TEXT(filter->statuses ? filter->statuses : ALL_STATUSES),
+                                    TEXT(filter->processes), TEXT(filter->label)),
+                     visit, context, err);
 }
