@@ -91,10 +91,19 @@ static void test_offsets_and_shapes_are_checked(void **state) {
     assert_int_equal((uintptr_t)model.tensors[0].data % 4, 0);
     assert_int_equal(((const int32_t *)model.tensors[0].data)[1], 0x04030201);
     static const char *const wrong[][2] = {
-        {"[3]", "[0,8]"},   {"[2]", "[4,12]"},        {"[2]", "[-4,4]"}, {"[-1,-2]", "[0,8]"},
-        {"[2.0]", "[0,8]"}, {"[1,1,1,1,2]", "[0,8]"}, {"2", "[0,4]"},    {"[4611686018427387906]", "[0,8]"}};
+        {"[3]", "[0,8]"},
+        {"[2]", "[4,12]"},
+        {"[2]", "[-4,4]"},
+        {"[-1,-2]", "[0,8]"},
+        {"[2.0]", "[0,8]"},
+        {"[1,1,1,1,2]", "[0,8]"},
+        {"2", "[0,4]"},
+        {"[4611686018427387906]", "[0,8]"},
+        {"[1]", "[4,8]"},
+        {"[1]", "[0,4]},\"twin\":{\"dtype\":\"I32\",\"shape\":[1],\"data_offsets\":[0,4]"}};
     for (int i = 0; i < COUNT_OF(wrong); i++)
         assert_refused(w, read_forged(w, wrong[i][0], wrong[i][1], &model), ERROR_FILE, "tensor is damaged");
+    assert_refused(w, read_forged(w, "[1]", "[0,4]", &model), ERROR_FILE, "after its last tensor");
 }
 
 int main(void) {

@@ -8,7 +8,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { SIGNATURE_BYTES = 32, CHIP_MAX_BYTES = 300 << 20 };
+/* The largest Phoenix chip has 128 MiB of samples. */
+enum { SIGNATURE_BYTES = 32, CHIP_MAX_BYTES = 129 << 20 };
 enum format { FORMAT_NONE, FORMAT_JPEG, FORMAT_PHOENIX, FORMAT_GDAL };
 
 /* `start` has at least SIGNATURE_BYTES, and ends with a NUL. */
@@ -34,12 +35,17 @@ bool chip_detect(const struct file *file) {
     return format_of(start) != FORMAT_NONE;
 }
 
+bool chip_check_size(const struct file *file, int64_t width, int64_t height, struct error *err) {
+    return GREATER(width, height) <= CHIP_MAX_SIDE ||
+           FAIL(err, ERROR_TOO_LARGE, file->field,
+                "%s is %lld x %lld pixels, and the limit for a chip is %d a side. Cut out the target.",
+                file->address, (long long)width, (long long)height, CHIP_MAX_SIDE);
+}
+
 bool chip_allocate(struct scope *scope, const struct file *file, int64_t width, int64_t height,
                    struct chip *chip, struct error *err) {
-    if (width > CHIP_MAX_SIDE || height > CHIP_MAX_SIDE)
-        return FAIL(err, ERROR_TOO_LARGE, file->field,
-                    "%s is %lld x %lld pixels, and the limit for a chip is %d a side. Cut out the target.",
-                    file->address, (long long)width, (long long)height, CHIP_MAX_SIDE);
+    if (!chip_check_size(file, width, height, err))
+        return false;
     *chip = (struct chip){(int)width, (int)height, SCOPE_NEW(scope, float, width *height, err)};
     return chip->pixels;
 }

@@ -4,7 +4,9 @@
 
 #include <stdint.h>
 
-/* Checks the size against the limit, and makes room for the pixels. */
+bool chip_check_size(const struct file *file, int64_t width, int64_t height, struct error *err);
+
+/* Checks the size, and makes room for the pixels. */
 bool chip_allocate(struct scope *scope, const struct file *file, int64_t width, int64_t height,
                    struct chip *chip, struct error *err);
 

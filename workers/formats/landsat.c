@@ -85,16 +85,23 @@ static bool check_level(const struct mtl *mtl, struct error *err) {
     return true;
 }
 
-/* The file of that name in the MTL's own folder; failing that, one whose name differs only in case. */
-static const struct file *find_beside(const struct folder *folder, const char *mtl_name, const char *wanted) {
+/* Finds the file of that name in the MTL's own folder; failing that, the one whose name differs only in case.
+ */
+static bool find_beside(const struct folder *folder, const char *mtl_name, struct scene_band *band,
+                        struct error *err) {
     size_t prefix = (size_t)(base_name(mtl_name) - mtl_name);
-    const struct file *found = NULL;
+    const struct file *rival = NULL;
     for (int i = 0; i < folder->count; i++) {
         const char *name = folder->names[i];
-        if (strncmp(name, mtl_name, prefix) == 0 && (found ? strcmp : strcasecmp)(name + prefix, wanted) == 0)
-            found = &folder->files[i];
+        if (strncmp(name, mtl_name, prefix) != 0 || strcasecmp(name + prefix, band->file_name) != 0)
+            continue;
+        rival = band->file;
+        band->file = &folder->files[i];
+        if (strcmp(name + prefix, band->file_name) == 0)
+            return true;
     }
-    return found;
+    return !rival || FAIL(err, ERROR_INPUT, rival->field, "Band %s could be %s or %s. Remove the wrong one.",
+                          band->band->id, rival->address, band->file->address);
 }
 
 /* NULL for a band that the product lacks. MSS products list a lost band, and mark it as missing. */
@@ -122,9 +129,11 @@ static bool list_bands(struct landsat_scene *scene, const struct folder *folder,
             file->address, scene->sensor, scene->spacecraft);
     for (const struct landsat_band *band = sensor->bands; band->id; band++) {
         const char *name = band_file_name(&scene->mtl, band);
-        if (name)
-            scene->bands[scene->band_count++] =
-                (struct scene_band){band, name, find_beside(folder, mtl_name, name)};
+        if (!name)
+            continue;
+        scene->bands[scene->band_count] = (struct scene_band){band, name, NULL};
+        if (!find_beside(folder, mtl_name, &scene->bands[scene->band_count++], err))
+            return false;
     }
     return scene->band_count > 0 ||
            FAIL(err, ERROR_FILE, file->field, "%s names no band files. Use the MTL as the USGS supplies it.",

@@ -3,6 +3,7 @@
 #include "workers/formats/model.h"
 
 #include "base/json.h"
+#include "base/json_bounds.h"
 #include "workers/formats/folder.h"
 
 #include <errno.h>
@@ -96,7 +97,8 @@ static bool not_a_model(const struct file *file, const char *reason, struct erro
 
 static json_t *parse_object(struct scope *scope, const struct file *file, const char *text, size_t length,
                             struct error *err) {
-    json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
+    json_t *json =
+        json_within_bounds(text, length) ? json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL) : NULL;
     bool kept = !json || json_keep(scope, json, err);
     return kept && (json_is_object(json) || not_a_model(file, "its header is damaged", err)) ? json : NULL;
 }
@@ -147,21 +149,35 @@ static bool parse_tensor(json_t *entry, const char *data, int64_t size, struct t
     return false;
 }
 
+/* Empty tensors come before the one that begins where they lie. */
+static int by_place(const void *a, const void *b) {
+    const struct tensor *left = a, *right = b;
+    if (left->data != right->data)
+        return (const char *)left->data < (const char *)right->data ? -1 : 1;
+    return (tensor_bytes(left) > 0) - (tensor_bytes(right) > 0);
+}
+
+/* The tensors must fill the data end to end, so that a damaged offset cannot give one another's values. */
 static bool read_tensors(struct scope *scope, json_t *header, const char *data, int64_t size,
                          struct model *model, struct error *err) {
+    static const char damaged[] = "a tensor is damaged, cut short or of an unknown type";
     struct tensor *tensors = SCOPE_NEW(scope, struct tensor, json_object_size(header), err);
     if (!(model->tensors = tensors))
         return false;
-    const char *name;
+    const char *name, *next = data;
     json_t *entry;
-    int64_t unclaimed = size;
     json_object_foreach(header, name, entry) {
         if (strcmp(name, "__metadata__") == 0)
             continue;
-        struct tensor *tensor = &tensors[model->tensor_count++];
-        tensor->name = name;
-        if (!parse_tensor(entry, data, size, tensor) || (unclaimed -= tensor_bytes(tensor)) < 0)
-            return not_a_model(&model->file, "a tensor is damaged, cut short or of an unknown type", err);
+        tensors[model->tensor_count].name = name;
+        if (!parse_tensor(entry, data, size, &tensors[model->tensor_count++]))
+            return not_a_model(&model->file, damaged, err);
+    }
+    qsort(tensors, (size_t)model->tensor_count, sizeof *tensors, by_place);
+    for (struct tensor *tensor = tensors; tensor < tensors + model->tensor_count; tensor++) {
+        if (tensor->data != next)
+            return not_a_model(&model->file, damaged, err);
+        next += tensor_bytes(tensor);
         if ((uintptr_t)tensor->data % (uintptr_t)sample_size(tensor->type) == 0)
             continue;
         void *aligned = scope_alloc(scope, (size_t)tensor_bytes(tensor), 1, err);
@@ -169,28 +185,38 @@ static bool read_tensors(struct scope *scope, json_t *header, const char *data, 
             return false;
         tensor->data = memcpy(aligned, tensor->data, (size_t)tensor_bytes(tensor));
     }
-    return true;
+    return next == data + size || not_a_model(&model->file, "it has bytes after its last tensor", err);
 }
 
-bool model_read(struct scope *scope, const struct file *file, const char *kind, int newest_version,
-                struct model *model, struct error *err) {
-    *model = (struct model){.file = *file};
+/* Returns the header, and sets where the tensors begin. They are not read, since the file may be the wrong
+ * one. */
+static json_t *read_header(struct scope *scope, const struct file *file, size_t *begin, struct error *err) {
+    SCOPED struct scope local = {0};
     struct {
         uint64_t length;
         char brace;
     } start = {0};
     (void)file_read_start(file, &start, LENGTH_BYTES + 1);
     if (start.brace != '{' || start.length > HEADER_MAX_BYTES)
-        return not_a_model(file, "it is not a safetensors file", err);
-    size_t size, begin = LENGTH_BYTES + start.length;
-    const char *bytes = file_read_all(scope, file, MODEL_MAX_BYTES, &size, err);
-    if (!bytes)
+        return not_a_model(file, "it is not a safetensors file", err), NULL;
+    *begin = LENGTH_BYTES + start.length;
+    char *bytes = SCOPE_NEW(&local, char, *begin, err);
+    if (!bytes ||
+        (file_read_start(file, bytes, *begin) < *begin && !not_a_model(file, "it is cut short", err)))
+        return NULL;
+    return parse_object(scope, file, bytes + LENGTH_BYTES, start.length, err);
+}
+
+bool model_read(struct scope *scope, const struct file *file, const char *kind, int newest_version,
+                struct model *model, struct error *err) {
+    *model = (struct model){.file = *file};
+    size_t begin = 0, size = 0;
+    json_t *header = read_header(scope, file, &begin, err);
+    if (!header ||
+        !read_metadata(scope, json_object_get(header, "__metadata__"), kind, newest_version, model, err))
         return false;
-    if (begin > size)
-        return not_a_model(file, "it is cut short", err);
-    json_t *header = parse_object(scope, file, bytes + LENGTH_BYTES, start.length, err);
-    return header &&
-           read_metadata(scope, json_object_get(header, "__metadata__"), kind, newest_version, model, err) &&
+    const char *bytes = file_read_all(scope, file, MODEL_MAX_BYTES, &size, err);
+    return bytes && (begin <= size || not_a_model(file, "it is cut short", err)) &&
            read_tensors(scope, header, bytes + begin, (int64_t)(size - begin), model, err);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/common.h"
 #include "base/json.h"
+#include "base/json_bounds.h"
 #include "workers/formats/folder.h"
 
 #include <cpl_error.h>
@@ -22,35 +23,33 @@ static bool malformed(const struct mtl *mtl, const char *why, struct error *err)
                 mtl->file.address, why);
 }
 
-/* Copies both strings. */
-static bool add(struct scope *scope, struct mtl *mtl, const char *key, const char *value, struct error *err) {
-    if (mtl->count == MOST_ENTRIES)
-        return malformed(mtl, "it has far too many keys", err);
-    struct mtl_entry *entry = &mtl->entries[mtl->count++];
-    entry->key = scope_printf(scope, err, "%s", key);
-    entry->value = scope_printf(scope, err, "%s", value);
-    return entry->key && entry->value;
-}
-
 static char *trim(char *text) {
-    static const char wrapping[] = " \t\"";
+    static const char wrapping[] = " \t\r\n\"";
     text += strspn(text, wrapping);
     for (char *end = text + strlen(text); end > text && strchr(wrapping, end[-1]);)
         *--end = '\0';
     return text;
 }
 
+/* Copies both strings, and trims the value. */
+static bool add(struct scope *scope, struct mtl *mtl, const char *key, const char *value, struct error *err) {
+    if (mtl->count == MOST_ENTRIES)
+        return malformed(mtl, "it has far too many keys", err);
+    char *copy = scope_printf(scope, err, "%s", value);
+    struct mtl_entry *entry = &mtl->entries[mtl->count++];
+    *entry = (struct mtl_entry){scope_printf(scope, err, "%s", key), copy ? trim(copy) : NULL};
+    return entry->key && entry->value;
+}
+
 static bool parse_text(struct scope *scope, struct mtl *mtl, char *text, struct error *err) {
     int open_groups = 0;
     for (char *value = NULL; (value = strsep(&text, "\r\n"));) {
         const char *key = trim(strsep(&value, "="));
-        if (!value)
-            continue;
         if (strcmp(key, "GROUP") == 0)
             open_groups++;
         else if (strcmp(key, "END_GROUP") == 0)
             open_groups--;
-        else if (!add(scope, mtl, key, trim(value), err))
+        else if (value && !add(scope, mtl, key, value, err))
             return false;
     }
     return open_groups <= 0 || malformed(mtl, "it ends inside a GROUP", err);
@@ -96,8 +95,10 @@ static bool add_json(struct scope *scope, struct mtl *mtl, json_t *group, int de
 }
 
 static bool parse_json(struct scope *scope, struct mtl *mtl, const char *text, struct error *err) {
-    JSON_SCOPED json_t *root = json_loads(text, 0, NULL);
-    return root ? add_json(scope, mtl, root, 0, err) : malformed(mtl, "its JSON is malformed", err);
+    JSON_SCOPED json_t *root =
+        json_within_bounds(text, strlen(text)) ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : NULL;
+    return root ? add_json(scope, mtl, root, 0, err)
+                : malformed(mtl, "its JSON is malformed or repeats a key", err);
 }
 
 bool mtl_read(struct scope *scope, const struct file *file, struct mtl *mtl, struct error *err) {
@@ -124,10 +125,20 @@ const char *mtl_text(const struct mtl *mtl, const char *key) {
 }
 
 bool mtl_number(const struct mtl *mtl, const char *key, double *number, struct error *err) {
-    const char *text = mtl_text(mtl, key);
-    char *end = NULL;
-    *number = text ? strtod(text, &end) : NAN;
-    return !text || (end != text && !*end && isfinite(*number)) ||
-           FAIL(err, ERROR_FILE, mtl->file.field, "In %s, %s is \"%.40s\", which is not a number.",
-                mtl->file.address, key, text);
+    *number = NAN;
+    for (const struct mtl_entry *entry = mtl->entries; entry < mtl->entries + mtl->count; entry++) {
+        if (strcmp(entry->key, key) != 0)
+            continue;
+        char *end = NULL;
+        double value = strtod(entry->value, &end);
+        if (end == entry->value || *end || !isfinite(value))
+            return FAIL(err, ERROR_FILE, mtl->file.field, "In %s, %s is \"%.40s\", which is not a number.",
+                        mtl->file.address, key, entry->value);
+        if (!isnan(*number) && value != *number)
+            return FAIL(err, ERROR_FILE, mtl->file.field,
+                        "%s gives %s twice, as %.15g and %.15g. Remove the wrong line.", mtl->file.address,
+                        key, *number, value);
+        *number = value;
+    }
+    return true;
 }

@@ -19,5 +19,5 @@ bool mtl_read(struct scope *scope, const struct file *file, struct mtl *mtl, str
 /* The first value of a key, or NULL. */
 const char *mtl_text(const struct mtl *mtl, const char *key);
 
-/* NaN where the key is absent. A value that is no number is refused. */
+/* NaN where the key is absent. A value that is no number is refused, and so are two that differ. */
 bool mtl_number(const struct mtl *mtl, const char *key, double *number, struct error *err);
