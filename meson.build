@@ -26,6 +26,7 @@ subdir('daemon')
 subdir('kernels')
 subdir('workers')
 subdir('tests/unit')
+subdir('tests/fuzz')
 subdir('bench')
 subdir('systemd')
 

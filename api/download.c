@@ -1,9 +1,9 @@
 #include "api/download.h"
 
+#include "api/range.h"
 #include "api/reply.h"
 #include "base/common.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,35 +24,6 @@ static const char *media_of(const struct place *place) {
         if (strcasecmp(ending, known[i].ending) == 0)
             return known[i].media;
     return place->media ? place->media : MEDIA_BYTES;
-}
-
-/* Reads digits, if there are any. Too many give the largest number. */
-static bool read_position(const char **text, uint64_t *position) {
-    if (!isdigit((unsigned char)**text))
-        return false;
-    char *end = NULL;
-    *position = strtoull(*text, &end, 10);
-    *text = end;
-    return true;
-}
-
-/* Sets [first, end), which is empty when the range lies past the file. False for a header that RFC 9110 lets
- * a server pass over: a malformed one, or several ranges. */
-static bool parse_range(const char *header, uint64_t size, uint64_t *first, uint64_t *end) {
-    const char unit[] = "bytes=";
-    if (strncasecmp(header, unit, strlen(unit)) != 0)
-        return false;
-    const char *at = header + strlen(unit);
-    uint64_t from = 0, to = UINT64_MAX;
-    bool has_from = read_position(&at, &from);
-    if (*at++ != '-')
-        return false;
-    bool has_to = read_position(&at, &to);
-    if (*at || (!has_from && !has_to) || to < from)
-        return false;
-    *first = has_from ? LESSER(from, size) : size - LESSER(to, size);
-    *end = has_from && to < size ? to + 1 : size;
-    return true;
 }
 
 static bool reply_span(struct request *request, unsigned status, const struct place *place, uint64_t first,
@@ -83,7 +54,7 @@ bool download_reply(struct request *request, const struct place *place, struct e
         return reply_span(request, MHD_HTTP_NOT_MODIFIED, place, 0, size, err);
     const char *range = request_header(request, MHD_HTTP_HEADER_RANGE);
     const char *condition = request_header(request, MHD_HTTP_HEADER_IF_RANGE);
-    if (!range || (condition && strcmp(condition, tag) != 0) || !parse_range(range, size, &first, &end))
+    if (!range || (condition && strcmp(condition, tag) != 0) || !range_parse(range, size, &first, &end))
         return reply_span(request, MHD_HTTP_OK, place, 0, size, err);
     if (first == end)
         return reply_header(request, err, MHD_HTTP_HEADER_CONTENT_RANGE, "bytes */%" PRIu64, size) &&

@@ -1,0 +1,95 @@
+"""Writes the first inputs of each fuzz target: seeds.py FOLDER fills FOLDER/TARGET/."""
+
+import itertools
+import json
+import struct
+import sys
+from pathlib import Path
+
+
+def mtl():
+    def modern(band):
+        figures = {"RADIANCE_MAXIMUM": 191.6, "RADIANCE_MINIMUM": -6.2, "QUANTIZE_CAL_MAX": 255, "QUANTIZE_CAL_MIN": 1}
+        return {f"FILE_NAME_BAND_{band}": "saved.TXT", **{f"{key}_BAND_{band}": x for key, x in figures.items()}}
+
+    old = {"BAND61_FILE_NAME": "b", "LMAX_BAND61": 17, "LMIN_BAND61": 0, "QCALMAX_BAND61": 255, "QCALMIN_BAND61": 1}
+    gains = {"RADIANCE_MULT": 0.01, "RADIANCE_ADD": -60, "REFLECTANCE_MULT": 2e-5, "REFLECTANCE_ADD": -0.1}
+    gains |= {"K1_CONSTANT": 774.8, "K2_CONSTANT": 1321.0, "FILE_NAME": "b"}
+    for spacecraft, sensor, keys in [
+        ("Landsat7", "ETM+", {**old, "ACQUISITION_DATE": "2009-04-15", "SCENE_CENTER_SCAN_TIME": "23:39:26.9Z"}),
+        ("LANDSAT_5", "TM", {**modern(1), "DATE_ACQUIRED": "1987-08-02", "DATA_TYPE": "L1T"}),
+        ("LANDSAT_1", "MSS", {**modern(4), "PRESENT_BAND_4": "Y", "EARTH_SUN_DISTANCE": 1.007}),
+        ("LANDSAT_9", "OLI_TIRS", {"PROCESSING_LEVEL": "L1TP", **{f"{key}_BAND_10": x for key, x in gains.items()}}),
+    ]:
+        group = {"SPACECRAFT_ID": spacecraft, "SENSOR_ID": sensor, "SUN_ELEVATION": 37.9, **keys}
+        lines = "".join(f"  {key} = {json.dumps(value)}\n" for key, value in group.items())
+        yield f"GROUP = A\n{lines}END_GROUP = A\nEND\n"
+        yield json.dumps({"A": group}, indent=1)
+        yield '<?xml version="1.0"?>\n<A>\n' + "".join(f"<{key}>{x}</{key}>\n" for key, x in group.items()) + "</A>"
+
+
+def phoenix():
+    for width, height, native in [(1, 1, 0), (3, 2, 0), (2, 5, 16)]:
+        header = (
+            f"\n[PhoenixHeaderVer01.04]\nPhoenixHeaderLength= 00150\nnative_header_length= {native}\n"
+            f"NumberOfColumns= {width}\nNumberOfRows= {height}\n[EndofPhoenixHeader]\n"
+        )
+        yield header.ljust(150 + native).encode() + bytes(range(8 * width * height))
+
+
+def npy():
+    types = ["|b1", "|i1", "<u2", ">i4", "<f4", ">f8"]
+    for index, (descr, fortran) in enumerate(itertools.product(types, [False, True])):
+        version, shape = 1 + index % 3, (2, 3, 4) if index % 5 else (4, 6)
+        header = f"{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n".encode()
+        length = struct.pack("<H" if version == 1 else "<I", len(header))
+        yield bytes([version, 0]) + length + header + bytes(range(24 * int(descr[2])))
+
+
+def envi():
+    extras = [
+        "wavelength = {0.4, 0.5,\n 0.6}\nwavelength units = Micrometers\nbbl = {1, 0, 1}\ndata ignore value = -9999",
+        "band names = {a, b, c}\nclass names = {none, corn}\ndescription = {two\nlines}\n; a note\nfile type = ENVI",
+        "data gain values = {1, 2, 3}\ndata offset values = {0, 0, 1}\nheader offset = 7\nfile compression = 0",
+    ]
+    for interleave, code, extra in zip(["bsq", "bil", "BIP"], [1, 12, 4], extras, strict=True):
+        yield f"samples = 2\nlines = 4\nbands = 3\ndata type = {code}\ninterleave = {interleave}\nbyte order = 1\n{extra}"
+
+
+def safetensors():
+    for tensors in [{}, {"a": ("F32", [2, 1], 8)}, {"a": ("U8", [3], 3), "b": ("F64", [], 8), "c": ("I16", [0, 7], 0)}]:
+        header, end = {"__metadata__": {"kind": "net", "format_version": "2", "settings": '{"gain": [0.25]}'}}, 0
+        for name, (dtype, shape, size) in tensors.items():
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end + size]}
+            end += size
+        text = json.dumps(header).encode()
+        yield struct.pack("<Q", len(text)) + text + bytes(range(end))
+
+
+def ranges():
+    for size, text in itertools.product([0, 1000, 2**63], ["0-0", "5-", "-7", "1-2,4-5", "9" * 20 + "-" + "9" * 21]):
+        yield struct.pack("<Q", size) + f"bytes={text}".encode()
+
+
+def paths():
+    yield from (f"/files/{name}" for name in ["a.tif", "sub/b.tif", "new/%C3%A9 1", "out/e.tif", "other", "%2e%2e/x"])
+    yield from (f"/data/lab/{name}" for name in ["c.tif", "here/in", "out/d.tif", "loop", "../lab2/d.tif"])
+    yield from ["/data/lab2/d.tif", "/files2/e.tif", "/jobs/1/results/image"]
+
+
+TARGETS = {
+    "envi": envi,
+    "mtl": mtl,
+    "npy": npy,
+    "paths": paths,
+    "phoenix": phoenix,
+    "range": ranges,
+    "safetensors": safetensors,
+}
+
+if __name__ == "__main__":
+    for target, seeds in TARGETS.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (folder / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
