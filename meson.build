@@ -35,6 +35,7 @@ swathd = executable('swathd', api_sources, daemon_sources, dependencies: daemon_
   install: true, install_dir: program_dir)
 executable('swathd-worker', process_sources, dependencies: worker,
   install: true, install_dir: program_dir)
+executable('swathd-launcher', launcher_sources, dependencies: storage, install: true, install_dir: program_dir)
 if has_cuda
   shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime],
     install: true, install_dir: program_dir)

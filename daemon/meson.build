@@ -3,3 +3,6 @@ daemon_libraries = [storage, microhttpd, dependency('inih')]
 daemon_sources = files(
   'attempt.c', 'catalog.c', 'main.c', 'pool.c', 'scheduler.c', 'settings.c', 'spawn.c', 'worker.c')
 daemon_sources += files('setting.c', 'setting_table.c', 'settings_print.c')
+daemon_sources += files('cluster.c', 'hostfile.c')
+
+launcher_sources = files('launcher/hearing.c', 'launcher/launch.c', 'launcher/main.c')

@@ -62,8 +62,23 @@ const struct setting setting_table[] = {
     {SECTION_DATA, "users", SETTING_LIST, offsetof(struct data_folder, users), "LIST", NULL,
      .help = "The users who may read it. Unset, all may."},
 
-    {"cluster", "launcher", SETTING_TEXT, AT(cluster_launcher), "COMMAND", NULL,
-     .help = "The command that starts a job's ranks."},
+    {"cluster", "launcher", SETTING_TEXT, AT(cluster_launcher), "COMMAND", "mpirun",
+     .help = "Open MPI's mpirun or Slurm's srun, then any arguments of your own. It is split at spaces, and "
+             "no shell reads it."},
+    {"cluster", "hostfile", SETTING_PATH, AT(cluster_hostfile), "FILE", NULL,
+     .help = "For mpirun, lines of NAME slots=N. Ranks fill the hosts in that order. Unset, all run here."},
+    {"cluster", "ranks", SETTING_NUMBER, AT(cluster_ranks), "N", NULL, .least = 1, .most = 1024,
+     .help = "The most ranks that a job may ask for. Unset, it is the host file's slots, or else 16."},
+    {"cluster", "devices", SETTING_LIST, AT(cluster_devices), "LIST", NULL,
+     .help = "Each rank's device, as cpu or cuda:N; the list repeats. Unset, a host's ranks take its GPUs "
+             "in turn."},
+    {"cluster", "threads", SETTING_LIST, AT(cluster_threads), "LIST", NULL,
+     .help = "Each rank's OpenMP threads, or auto; the list repeats. Unset, a host's ranks share its cores."},
+    {"cluster", "start", SETTING_SECONDS, AT(cluster_start_seconds), "TIME", "5m",
+     .help = "How long the ranks may take to start, with any wait in Slurm's queue."},
+    {"cluster", "node", SETTING_FLAG, AT(cluster_node), "yes|no", "yes",
+     .help = "Whether srun may put ranks on this host. If so, a job holds the devices here that they would "
+             "use."},
 };
 
 const struct action action_table[] = {

@@ -39,7 +39,10 @@ struct settings {
     struct data_folder *data;
     int data_count;
 
-    const char *cluster_launcher;
+    const char *cluster_launcher, *cluster_hostfile;
+    const char *const *cluster_devices, *const *cluster_threads;
+    int cluster_ranks, cluster_start_seconds;
+    bool cluster_node;
 };
 
 bool settings_read(struct scope *scope, int count, char **arguments, struct settings *settings,

@@ -69,9 +69,9 @@ static json_t *describe_process(const struct process *process, struct error *err
         outputs,
         describe_output("report", "The job's figures, its inputs as resolved, its warnings and its timings.",
                         "application/json", NULL));
-    return json_pack("{ss ss ss ss sO sO}", "id", process->id, "title", process->title, "description",
-                     process->help, "prefers", process->prefers_cpu ? "cpu" : "cuda", "inputs", inputs,
-                     "outputs", outputs);
+    return json_pack("{ss ss ss ss sb sO sO}", "id", process->id, "title", process->title, "description",
+                     process->help, "prefers", process->prefers_cpu ? "cpu" : "cuda", "distributed",
+                     process->workload != WORKLOAD_NONE, "inputs", inputs, "outputs", outputs);
 }
 
 static bool add_devices(json_t *list, const char *kind, struct error *err) {

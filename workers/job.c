@@ -36,6 +36,10 @@ struct task *job_task(struct job *job) {
     return &job->task;
 }
 
+const struct team *job_team(const struct job *job) {
+    return job->runner->team;
+}
+
 bool job_has_input(const struct job *job, const char *name) {
     return json_object_get(job->inputs.resolved, name) != NULL;
 }
@@ -127,6 +131,7 @@ static bool prepare(struct job *job, struct error *err) {
     if (!*process)
         return FAIL(err, ERROR_NOT_FOUND, NULL, "This server has no process \"%s\".", id);
     job->outputs.process = *process;
+    job->outputs.rank = team_rank(job_team(job));
     return may_go_on(job, err) && outputs_open(job->scope, &job->outputs, err) &&
            inputs_decode(job->scope, *process, given, job_scratch(job), &job->inputs, err);
 }
@@ -148,6 +153,10 @@ static bool compute(struct job *job, struct error *err) {
 }
 
 static json_t *finish(struct job *job, struct error *err) {
+    if (job_team(job) && !job->runner->conclude(job_team(job), job->report, err))
+        return NULL;
+    if (team_rank(job_team(job)) > 0)
+        return json_object();
     double sync_start = clock_seconds();
     json_t *files = outputs_deliver(&job->outputs, err);
     if (!files)
@@ -184,7 +193,7 @@ json_t *runner_run(const struct runner *runner, struct error *err) {
                       .warnings = warnings};
     json_t *done = prepare(&job, err) && compute(&job, err) ? finish(&job, err) : NULL;
     struct error leftover;
-    if (!done && job.outputs.temporary && !outputs_discard(&job.outputs, &leftover))
+    if (!done && !runner->team && job.outputs.temporary && !outputs_discard(&job.outputs, &leftover))
         job_log(&job, "%s", leftover.detail);
     return done;
 }

@@ -1,7 +1,7 @@
 /* A running job, as its process sees it. Every function here is safe from any of the job's threads,
  * except that one thread at a time may change the report. */
 #pragma once
-#include "workers/methods/task.h"
+#include "workers/methods/team.h"
 
 #include <jansson.h>
 
@@ -11,6 +11,9 @@ enum media { MEDIA_GEOTIFF, MEDIA_PNG, MEDIA_SAFETENSORS, MEDIA_ZIP, MEDIA_CSV }
 enum phase { PHASE_READ, PHASE_COMPUTE, PHASE_WRITE };
 
 struct task *job_task(struct job *job);
+
+/* The ranks that all run this process, or NULL. The first one's report, warnings and files are the job's. */
+const struct team *job_team(const struct job *job);
 
 /* Whether the input has a value, from the request or from a default. */
 bool job_has_input(const struct job *job, const char *name);

@@ -4,6 +4,7 @@
 #include "base/common.h"
 #include "workers/formats/file.h"
 #include "workers/job.h"
+#include "workers/methods/pace.h"
 
 #include <stddef.h>
 
@@ -45,7 +46,8 @@ struct output {
 
 struct process {
     const char *id, *title, *help;
-    bool prefers_cpu; /* what `"device": "auto"` picks where there is a GPU */
+    bool prefers_cpu;       /* what `"device": "auto"` picks where there is a GPU */
+    enum workload workload; /* what the ranks of a cluster spend their time on; by default it takes none */
     const struct input *inputs;
     int input_count;
     const struct output *outputs;

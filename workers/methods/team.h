@@ -15,6 +15,10 @@ static inline int team_size(const struct team *team) {
     return team ? team->size : 1;
 }
 
+static inline int team_rank(const struct team *team) {
+    return team ? team->rank : 0;
+}
+
 struct share {
     int64_t first, count; /* it may be empty */
 };

@@ -1,0 +1,20 @@
+/* How fast a rank is at a kind of work, so that a team can share that work out. */
+#pragma once
+#include "workers/methods/task.h"
+
+enum workload {
+    WORKLOAD_NONE,
+    WORKLOAD_STREAM,  /* strips that pass from the host through a narrow product */
+    WORKLOAD_KERNEL,  /* products with a kernel matrix */
+    WORKLOAD_PATHS,   /* shortest paths */
+    WORKLOAD_NETWORK, /* a Cube CNN's predictions */
+};
+
+/* Both give a speed in units of the workload's own. */
+
+/* From the device's specification and the calling thread's OpenMP team. */
+double pace_rate(const struct device_info *device, enum workload workload);
+
+/* Times the work on made-up data for a moment. Ranks that do so together also measure what they cost each
+ * other. */
+bool pace_measure(struct task *task, enum workload workload, double *speed, struct error *err);
