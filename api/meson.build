@@ -5,3 +5,4 @@ api_sources = files(
   'description.c', 'discovery.c', 'download.c', 'execution.c', 'files.c', 'hangups.c', 'inputs.c',
   'job_list.c', 'jobs.c', 'listener.c', 'multipart.c', 'openapi.c', 'order.c', 'page.c', 'reply.c',
   'request.c', 'results.c', 'routes.c', 'server.c')
+api_sources += files('order_ranks.c')

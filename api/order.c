@@ -1,6 +1,7 @@
 #include "api/order.h"
 
 #include "api/inputs.h"
+#include "api/order_ranks.h"
 #include "base/common.h"
 
 #include <ctype.h>
@@ -78,7 +79,8 @@ static bool choose(const json_t *value, const char *field, const char *const *ch
 static bool check_run(const json_t *run, struct error *err) {
     if (run && !json_is_object(run))
         return FAIL(err, ERROR_INPUT, "run", "\"run\" must be an object, such as {\"device\": \"cpu\"}.");
-    JSON_SCOPED json_t *known = json_pack("[ssss]", "device", "priority", "timeout", "label");
+    JSON_SCOPED json_t *known =
+        json_pack("[ssssss]", "device", "priority", "timeout", "label", "ranks", "balance");
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)run, name, value) {
@@ -180,7 +182,6 @@ json_t *order_read(struct request *request, const json_t *process, struct job_re
     JSON_SCOPED json_t *outputs = json_object();
     const char *device = "auto", *response = NULL;
     if (!body || !check_strays(body, process, err) || !read_run(member(body, "run"), &device, job, err) ||
-        !choose_kind(request, process, device, job, err) ||
         !read_outputs(process, member(body, "outputs"), outputs, err) ||
         !choose(member(body, "response"), "response", (const char *[]){"document", "raw", NULL}, &response,
                 err))
@@ -188,7 +189,11 @@ json_t *order_read(struct request *request, const json_t *process, struct job_re
     json_t *inputs = inputs_validate(request, process, member(body, "inputs"), err);
     if (!inputs)
         return NULL;
-    json_t *order = json_pack("{so ss ss* sO*}", "inputs", inputs, "device", device, "response", response,
-                              "outputs", json_object_size(outputs) ? outputs : NULL);
-    return order ? order : FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
+    JSON_SCOPED json_t *order = json_pack("{so ss ss* sO*}", "inputs", inputs, "device", device, "response",
+                                          response, "outputs", json_object_size(outputs) ? outputs : NULL);
+    if (!order)
+        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
+    bool placed = order_ranks(request, process, member(body, "run"), order, job, err) &&
+                  (job->ranks || choose_kind(request, process, device, job, err));
+    return placed ? json_incref(order) : NULL;
 }

@@ -1,7 +1,7 @@
 #include "daemon/catalog.h"
 
 #include "base/json.h"
-#include "daemon/spawn.h"
+#include "daemon/cluster.h"
 #include "storage/disk.h"
 
 #include <stdio.h>
@@ -91,8 +91,10 @@ json_t *catalog_load(const struct settings *settings, struct error *err) {
     const char *arguments[] = {settings->worker, "--describe", none ? "--no-cuda" : NULL, NULL};
     JSON_SCOPED json_t *catalog =
         spawn_ask(&(struct command_line){.arguments = arguments, .gpus = none ? "" : list}, err);
-    return catalog && check_form(catalog, err) && check_gpus(catalog, list, none, err) ? json_incref(catalog)
-                                                                                       : NULL;
+    return catalog && check_form(catalog, err) && check_gpus(catalog, list, none, err) &&
+                   cluster_check_settings(settings, json_object_get(catalog, "devices"), err)
+               ? json_incref(catalog)
+               : NULL;
 }
 
 static bool check_device(const struct settings *settings, const json_t *device, const char *scratch) {

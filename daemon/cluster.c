@@ -171,6 +171,20 @@ bool cluster_plan(struct scope *scope, const struct settings *settings, const js
     return plan->briefing && place_ranks(scope, &placing, hosts, err);
 }
 
+bool cluster_accept(const struct settings *settings, const json_t *catalog, const json_t *request,
+                    struct job_record *job, struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct cluster_plan plan;
+    if (json_object_get(catalog, "mpi_problem"))
+        return FAIL(err, ERROR_INPUT, "run.ranks",
+                    "This server cannot run ranks; leave \"run.ranks\" out. %s",
+                    json_member_text(catalog, "mpi_problem"));
+    if (!cluster_plan(&scope, settings, json_object_get(catalog, "devices"), request, &plan, err))
+        return false;
+    (void)snprintf(job->device, sizeof job->device, "%s", plan.kind);
+    return true;
+}
+
 static void append(struct command_line *command, const char *const *words, int count) {
     for (int i = 0; i < count; i++)
         command->arguments[command->count++] = words[i];

@@ -18,6 +18,11 @@ struct cluster_plan {
 bool cluster_plan(struct scope *scope, const struct settings *settings, const json_t *devices,
                   const json_t *request, struct cluster_plan *plan, struct error *err);
 
+/* Refuses at submission what cluster_plan would, or what the catalog says cannot run; sets the job's device.
+ */
+bool cluster_accept(const struct settings *settings, const json_t *catalog, const json_t *request,
+                    struct job_record *job, struct error *err);
+
 /* Turns the command of a user's CPU worker into one that runs it as the plan's ranks. */
 bool cluster_command(struct scope *scope, const struct settings *settings, const struct cluster_plan *plan,
                      struct command_line *command, struct error *err);

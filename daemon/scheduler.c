@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "daemon/attempt.h"
+#include "daemon/cluster.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -307,6 +308,11 @@ const json_t *scheduler_processes(const struct scheduler *scheduler) {
 
 const char *scheduler_cuda_problem(const struct scheduler *scheduler) {
     return json_string_value(json_object_get(scheduler->catalog, "cuda_problem"));
+}
+
+bool scheduler_place_ranks(const struct scheduler *scheduler, const json_t *request, struct job_record *job,
+                           struct error *err) {
+    return cluster_accept(scheduler->pool.settings, scheduler->catalog, request, job, err);
 }
 
 json_t *scheduler_devices(const struct scheduler *scheduler) {

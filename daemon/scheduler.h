@@ -13,6 +13,9 @@ struct scheduler *scheduler_open(struct scope *scope, const struct settings *set
 const json_t *scheduler_processes(const struct scheduler *scheduler);
 /* Why there is no GPU, or NULL if there is one. */
 const char *scheduler_cuda_problem(const struct scheduler *scheduler);
+/* Whether this server can run the ranks that a request document asks for. Sets the job's device. */
+bool scheduler_place_ranks(const struct scheduler *scheduler, const json_t *request, struct job_record *job,
+                           struct error *err);
 /* The devices and their load, as a new array. */
 json_t *scheduler_devices(const struct scheduler *scheduler);
 

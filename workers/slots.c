@@ -110,8 +110,8 @@ static _Noreturn void *slot_main(void *first_stream) {
     for (struct stream *stream = first_stream;;) {
         struct ticket *ticket = ticket_take();
         struct error err = {0};
-        json_t *done =
-            runner_run(&(struct runner){ticket->request, stream, &ticket->cancelled, .send = send_message}, &err);
+        json_t *done = runner_run(
+            &(struct runner){ticket->request, stream, &ticket->cancelled, .send = send_message}, &err);
         json_t *reply =
             done ? done
                  : json_pack("{ss sO so}", "type", "failed", "job", json_object_get(ticket->request, "job"),
