@@ -1,15 +1,16 @@
 /* The HTTP server. It has no thread of its own: the daemon's loop turns it. */
 #pragma once
+#include "api/options.h"
 #include "storage/storage.h"
 
 struct scheduler;
 
 /* Takes the address at once; requests wait until the scheduler is attached and the loop turns. */
-struct api *api_open(struct scope *scope, const char *host, const char *port, const struct storage *storage,
+struct api *api_open(struct scope *scope, const struct api_options *options, const struct storage *storage,
                      struct error *err);
 void api_attach(struct api *api, struct scheduler *scheduler);
 
-/* http://HOST:PORT, with the port that was really taken. */
+/* http(s)://HOST:PORT, with the port that was really taken. */
 const char *api_url(const struct api *api);
 
 /* Call api_turn when the descriptor is readable, after anything else on the loop has run, and by the time

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define CONFORMANCE(name) "http://www.opengis.net/spec/ogcapi-processes-1/1.0/conf/" name
 enum { PROCESSES_MOST = 1000 };
@@ -41,7 +42,9 @@ bool discovery_conformance(struct request *request, struct error *err) {
 }
 
 bool discovery_health(struct request *request, struct error *err) {
-    return reply_json(request, json_pack("{ss ss}", "status", "ok", "version", SWATHD_VERSION), err);
+    const char *health = scheduler_health(request->api->scheduler);
+    return reply_json_as(request, strcmp(health, "broken") == 0 ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK,
+                         MEDIA_JSON, json_pack("{ss ss}", "status", health, "version", SWATHD_VERSION), err);
 }
 
 bool discovery_devices(struct request *request, struct error *err) {

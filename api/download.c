@@ -2,14 +2,13 @@
 
 #include "api/range.h"
 #include "api/reply.h"
+#include "api/transfer.h"
 #include "base/common.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* No type that a browser would run: users' files must stay data. */
 static const char *media_of(const struct place *place) {
@@ -28,13 +27,8 @@ static const char *media_of(const struct place *place) {
 
 static bool reply_span(struct request *request, unsigned status, const struct place *place, uint64_t first,
                        uint64_t end, struct error *err) {
-    int descriptor = fcntl(place->descriptor, F_DUPFD_CLOEXEC, 0);
-    if (descriptor < 0)
-        return FAIL(err, ERROR_UNAVAILABLE, NULL, "The server has too many files open. Try again.");
-    struct MHD_Response *response = MHD_create_response_from_fd_at_offset64(end - first, descriptor, first);
-    if (!response)
-        (void)close(descriptor);
-    return reply_response(request, status, media_of(place), response, err);
+    struct piece piece = {NULL, place->descriptor, first, end - first};
+    return transfer_reply(request, status, media_of(place), &piece, 1, err);
 }
 
 bool download_reply(struct request *request, const struct place *place, struct error *err) {

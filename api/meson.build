@@ -2,7 +2,8 @@ microhttpd = dependency('libmicrohttpd', version: '>=0.9.75')
 
 api_sources = files(
   'range.c',
-  'description.c', 'discovery.c', 'download.c', 'execution.c', 'files.c', 'hangups.c', 'inputs.c',
+  'description.c', 'discovery.c', 'download.c', 'execution.c', 'files.c', 'connections.c', 'inputs.c',
   'job_list.c', 'jobs.c', 'listener.c', 'multipart.c', 'openapi.c', 'order.c', 'page.c', 'reply.c',
   'request.c', 'results.c', 'routes.c', 'server.c')
 api_sources += files('order_ranks.c')
+api_sources += files('cors.c', 'events.c', 'metrics.c', 'tls.c', 'transfer.c')

@@ -1,37 +1,15 @@
 #include "api/multipart.h"
 
 #include "api/reply.h"
-#include "base/common.h"
+#include "api/transfer.h"
 
 #include <sodium.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { BLOCK_BYTES = 256 << 10, BOUNDARY_BYTES = 16 };
-
-/* The body is a run of these, each a text or a whole file. */
-struct piece {
-    const char *text;
-    int descriptor;
-    uint64_t size;
-};
-
-/* libmicrohttpd asks only for positions below the total size. */
-static ssize_t read_pieces(void *pieces, uint64_t position, char *buffer, size_t room) {
-    const struct piece *piece = pieces;
-    for (; position >= piece->size; piece++)
-        position -= piece->size;
-    size_t size = LESSER(room, piece->size - position);
-    if (piece->text) {
-        memcpy(buffer, piece->text + position, size);
-        return (ssize_t)size;
-    }
-    ssize_t got = pread(piece->descriptor, buffer, size, (off_t)position);
-    return got > 0 ? got : MHD_CONTENT_READER_END_WITH_ERROR;
-}
+enum { BOUNDARY_BYTES = 16 };
 
 static struct piece text_piece(const char *text) {
-    return (struct piece){text, -1, text ? strlen(text) : 0};
+    return (struct piece){text, -1, 0, text ? strlen(text) : 0};
 }
 
 bool multipart_reply(struct request *request, const struct part *parts, int count, struct error *err) {
@@ -55,14 +33,9 @@ bool multipart_reply(struct request *request, const struct part *parts, int coun
             return false;
         *next++ = text_piece(head);
         *next++ = part->file
-                      ? (struct piece){NULL, part->file->descriptor, (uint64_t)part->file->status.st_size}
+                      ? (struct piece){NULL, part->file->descriptor, 0, (uint64_t)part->file->status.st_size}
                       : text_piece(part->text);
     }
     *next++ = text_piece(closing);
-    uint64_t size = 0;
-    for (const struct piece *piece = pieces; piece < next; piece++)
-        size += piece->size;
-    return reply_response(request, MHD_HTTP_OK, media,
-                          MHD_create_response_from_callback(size, BLOCK_BYTES, read_pieces, pieces, NULL),
-                          err);
+    return transfer_reply(request, MHD_HTTP_OK, media, pieces, (int)(next - pieces), err);
 }

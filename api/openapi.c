@@ -85,7 +85,11 @@ static json_t *make_contents(void) {
         "openapi": {"application/vnd.oai.openapi+json;version=3.0": {"schema": {"type": "object"}}},
         "html": {"text/html": {"schema": {"type": "string"}}},
         "text": {"text/plain": {"schema": {"type": "string"}}},
-        "bytes": {"*/*": {"schema": {"type": "string", "format": "binary"}}},
+        "metrics": {"text/plain; version=0.0.4": {"schema": {"type": "string"}}},
+        "events": {"text/event-stream": {"schema": {"type": "string"}}},
+        "upload": {"*/*": {"schema": {"type": "string", "format": "binary"}}},
+        "bytes": {"application/json": {"schema": {"description": "A folder's listing, or a file that is JSON."}},
+                  "*/*": {"schema": {"type": "string", "format": "binary"}}},
         "results": {"application/json": {"schema": {"type": "object"}},
                     "*/*": {"schema": {"type": "string", "format": "binary"}}}
     });
@@ -141,10 +145,10 @@ static json_t *json_body(json_t *schema) {
 static json_t *add_operation(json_t *paths, const struct route *route, const char *path,
                              const struct tables *tables) {
     json_t *responses = json_object(), *body = NULL;
-    add_responses(responses, route->replies, tables);
     add_responses(responses, route->open ? COMMON_REPLIES : "401 " COMMON_REPLIES, tables);
+    add_responses(responses, route->replies, tables);
     if (route->begin)
-        body = json_pack("{sO}", "content", json_object_get(tables->contents, "bytes"));
+        body = json_pack("{sO}", "content", json_object_get(tables->contents, "upload"));
     else if (route->handle == execution_post)
         body = json_body(reference("execute"));
     json_t *operation =

@@ -5,9 +5,18 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+int request_socket(const struct request *request) {
+    return MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+bool request_has_left(const struct request *request) {
+    return poll(&(struct pollfd){request_socket(request), POLLRDHUP, 0}, 1, 0) > 0;
+}
 
 const char *request_header(const struct request *request, const char *name) {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
@@ -119,11 +128,16 @@ const char *request_url_with(struct request *request, const char *name, const ch
     return scope_defer(&request->scope, free, url, &err) ? url : NULL;
 }
 
-void request_suspend(struct request *request, handler *next) {
-    request->next = next;
-    request->suspended = request->was_suspended = true;
+void request_pause(struct request *request) {
+    request->suspended = true;
     request->api->suspended++;
     MHD_suspend_connection(request->connection);
+}
+
+void request_suspend(struct request *request, handler *next) {
+    request->next = next;
+    request->was_suspended = true;
+    request_pause(request);
 }
 
 void request_resume(void *request) {

@@ -1,20 +1,29 @@
 /* A request in progress, as handlers see it. Handlers run on the loop and never wait: one that needs the disk
  * or a job suspends its request, and names the handler that will answer once it is resumed. */
 #pragma once
+#include "api/metrics.h"
+#include "api/options.h"
 #include "base/json.h"
 #include "daemon/scheduler.h"
 
 #include <microhttpd.h>
+#include <sys/queue.h>
 
 struct api {
+    struct api_options options;
     const struct storage *storage;
     struct scheduler *scheduler;
     struct MHD_Daemon *http;
-    struct hangups *hangups;
+    struct connections *connections;
     const char *url;
     struct request *waiting; /* executions that wait for their jobs */
     int waiting_count, waiting_most;
-    int suspended;
+    LIST_HEAD(, stream) streams;
+    int stream_count, streams_most;
+    double streams_check; /* when events.c next looks at them all */
+    struct metrics metrics;
+    unsigned barren_turns; /* since a request or a download last moved */
+    int suspended, chores; /* the server has stopped only once both are 0 */
     bool stopping;
 };
 
@@ -41,6 +50,7 @@ struct request {
     char *body; /* unless the route takes an upload */
     size_t body_size;
     struct upload *upload;
+    struct block *inward; /* of the upload, not yet written */
 
     handler *next;
     bool suspended, was_suspended;
@@ -58,6 +68,10 @@ struct request {
     struct MHD_Response *reply;
     struct header *headers;
 };
+
+int request_socket(const struct request *request);
+/* Whether the client has hung up, which libmicrohttpd does not notice while the request is suspended. */
+bool request_has_left(const struct request *request);
 
 /* NULL when absent. */
 const char *request_header(const struct request *request, const char *name);
@@ -81,6 +95,8 @@ const char *request_url_with(struct request *request, const char *name, const ch
 
 /* `next` must not suspend again. It is passed over if the request's error is set meanwhile. */
 void request_suspend(struct request *request, handler *next);
+/* Suspends it in the middle of its body or of its reply. */
+void request_pause(struct request *request);
 /* Takes a `struct request`, so that it can serve as a callback. */
 void request_resume(void *request);
 

@@ -53,6 +53,9 @@ handler jobs_get, jobs_get_log, jobs_delete, job_list_get;
 bool jobs_find(struct request *request, const char *id, struct error *err);
 json_t *jobs_describe(struct request *request, const struct job_record *job);
 
+/* events.c, metrics.c */
+handler events_get, events_get_job, metrics_get;
+
 /* results.c */
 handler results_get, results_get_output;
 /* The results of the request's job, in the form that it was submitted for; or why there are none. */

@@ -1,13 +1,18 @@
 /* Joins libmicrohttpd to the handlers: one request's way from its headers, through its body, to its reply. */
 #include "api/api.h"
-#include "api/hangups.h"
+#include "api/connections.h"
+#include "api/cors.h"
+#include "api/events.h"
 #include "api/listener.h"
 #include "api/reply.h"
 #include "api/routes.h"
+#include "api/tls.h"
+#include "api/transfer.h"
 #include "base/common.h"
 #include "base/log.h"
-#include "storage/upload.h"
+#include "base/timestamp.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +25,8 @@ enum {
     CONNECTIONS_MOST = 2048,
     SILENCE_SECONDS = 120,
     CLOSING_TURNS = 4,
+    BARREN_TURNS = 64,
+    NAP_MILLISECONDS = 20,
     HOST_LONGEST = 260,
 };
 
@@ -28,7 +35,11 @@ static bool find_base(struct request *request, struct error *err) {
     const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._:[]";
     if (host && (host[strspn(host, allowed)] || strlen(host) > HOST_LONGEST))
         return FAIL(err, ERROR_REQUEST, "Host", "The Host header is not a host name with an optional port.");
-    request->base = host && *host ? scope_printf(&request->scope, err, "http://%s", host) : request->api->url;
+    const char *forwarded = request_header(request, "X-Forwarded-Proto");
+    bool secure = request->api->options.tls_certificate || (forwarded && strcasecmp(forwarded, "https") == 0);
+    request->base = host && *host
+                        ? scope_printf(&request->scope, err, secure ? "https://%s" : "http://%s", host)
+                        : request->api->url;
     return request->base;
 }
 
@@ -59,7 +70,13 @@ static bool check_body_size(uint64_t size, struct error *err) {
 }
 
 static bool begin(struct request *request, const char *method, struct error *err) {
-    const struct route *route = find_base(request, err) ? route_find(request, method, err) : NULL;
+    if (!cors_add_headers(request, err) || !find_base(request, err))
+        return false;
+    if (cors_is_preflight(request, method)) {
+        request->next = cors_answer_preflight;
+        return true;
+    }
+    const struct route *route = route_find(request, method, err);
     if (!route || (!route->open && !authenticate(request, err)) || !route_check_query(route, request, err))
         return false;
     request->next = route->handle;
@@ -70,8 +87,6 @@ static bool begin(struct request *request, const char *method, struct error *err
 }
 
 static bool take_body(struct request *request, const char *data, size_t size, struct error *err) {
-    if (request->upload)
-        return upload_write(request->upload, data, size, err);
     if (!check_body_size(request->body_size + size, err))
         return false;
     /* Only a known user's body is worth keeping: no open route reads one. */
@@ -90,13 +105,15 @@ static enum MHD_Result answer(struct request *request) {
     if (request->error.kind != ERROR_NONE) {
         unsigned status = (unsigned)error_kind_status(request->error.kind);
         if (status >= MHD_HTTP_INTERNAL_SERVER_ERROR)
-            log_line("%s: %s", request->path, request->error.detail);
+            log_at(status == MHD_HTTP_SERVICE_UNAVAILABLE ? LOG_WARNING : LOG_ERR, "%s: %s", request->path,
+                   request->error.detail);
         if (!reply_json_as(request, status, MEDIA_PROBLEM, problem_new(&request->error, request->exception),
                            &err))
             return MHD_NO;
     }
     for (const struct header *header = request->headers; header; header = header->next)
         (void)MHD_add_response_header(request->reply, header->name, header->value);
+    request->api->metrics.replies[request->status / 100]++;
     return MHD_queue_response(request->connection, request->status, request->reply);
 }
 
@@ -109,6 +126,7 @@ static enum MHD_Result on_headers(struct api *api, struct MHD_Connection *connec
     request->api = api;
     request->connection = connection;
     request->path = path;
+    connections_note_request(connection, request);
     struct error err;
     if (begin(request, method, &err))
         return MHD_YES;
@@ -120,24 +138,37 @@ static enum MHD_Result on_headers(struct api *api, struct MHD_Connection *connec
     return at_once ? answer(request) : MHD_YES;
 }
 
+static enum MHD_Result on_body(struct request *request, const char *data, size_t *size) {
+    struct error err;
+    size_t taken = *size;
+    if (request->error.kind == ERROR_NONE && request->upload)
+        taken = transfer_take(request, data, *size);
+    else if (request->error.kind == ERROR_NONE && !take_body(request, data, *size, &err))
+        request->error = err;
+    request->body_size += taken;
+    *size -= taken;
+    return request->upload || request->body_size <= DRAIN_MOST_BYTES ? MHD_YES : MHD_NO;
+}
+
 static enum MHD_Result on_request(void *api, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *data, size_t *size,
                                   void **state) {
     (void)version;
     struct request *request = *state;
     struct error err;
+    ((struct api *)api)->barren_turns = 0;
     if (!request)
         return on_headers(api, connection, path, method, state);
-    if (*size) {
-        if (request->error.kind == ERROR_NONE && !take_body(request, data, *size, &err))
-            request->error = err;
-        request->body_size += *size;
-        *size = 0;
-        return request->upload || request->body_size <= DRAIN_MOST_BYTES ? MHD_YES : MHD_NO;
-    }
+    /* libmicrohttpd may offer the next chunk of a body before it notices that the request is suspended. */
+    if (request->suspended)
+        return MHD_YES;
     if (request->api->stopping && !request->was_suspended)
         error_set(&request->error, ERROR_UNAVAILABLE, NULL,
                   "The server is stopping. Try again once it is back.");
+    if (*size)
+        return on_body(request, data, size);
+    if (transfer_flush(request))
+        return MHD_YES;
     if (request->error.kind == ERROR_NONE && !request->next(request, &err))
         request->error = err;
     return request->suspended ? MHD_YES : answer(request);
@@ -146,11 +177,11 @@ static enum MHD_Result on_request(void *api, struct MHD_Connection *connection, 
 static void on_completed(void *api, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode how) {
     (void)api;
-    (void)connection;
     (void)how;
     struct request *request = *state;
     if (!request)
         return;
+    connections_note_request(connection, NULL);
     if (request->reply)
         MHD_destroy_response(request->reply);
     scope_close(&request->scope);
@@ -166,12 +197,12 @@ static size_t on_escaped(void *api, struct MHD_Connection *connection, char *tex
 }
 
 /* Each connection may hold a file too, and the database and the workers must never run short. */
-static unsigned connection_limit(void) {
+static int connection_limit(void) {
     struct rlimit files = {0};
     (void)getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     (void)setrlimit(RLIMIT_NOFILE, &files);
-    return (unsigned)LESSER(files.rlim_max / 4, CONNECTIONS_MOST);
+    return (int)LESSER(files.rlim_max / 4, CONNECTIONS_MOST);
 }
 
 static void close_http(void *context) {
@@ -182,37 +213,61 @@ static void close_http(void *context) {
     MHD_stop_daemon(api->http);
 }
 
-struct api *api_open(struct scope *scope, const char *host, const char *port, const struct storage *storage,
+struct api *api_open(struct scope *scope, const struct api_options *options, const struct storage *storage,
                      struct error *err) {
     struct api *api = SCOPE_NEW(scope, struct api, 1, err);
-    struct hangups *hangups = api ? hangups_open(scope, err) : NULL;
-    int listener = hangups ? listener_open(scope, host, port, &api->url, err) : -1;
+    const struct MHD_OptionItem *tls = api ? tls_options(scope, options, err) : NULL;
+    if (!tls)
+        return NULL;
+    int connections = connection_limit();
+    *api = (struct api){.options = *options,
+                        .storage = storage,
+                        .connections = connections_open(scope, connections, err),
+                        .waiting_most = connections / 2,
+                        .streams_most = connections / 4};
+    int listener = api->connections ? listener_open(scope, options, &api->url, err) : -1;
     if (listener < 0)
         return NULL;
-    unsigned connections = connection_limit();
-    api->storage = storage;
-    api->hangups = hangups;
-    api->waiting_most = (int)connections / 2;
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (options->tls_certificate ? MHD_USE_TLS : 0);
     /* clang-format off */
-    api->http = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, api,
+    api->http = MHD_start_daemon(flags, 0, NULL, NULL, on_request, api,
                                  MHD_OPTION_LISTEN_SOCKET, listener,
                                  MHD_OPTION_NOTIFY_COMPLETED, on_completed, api,
-                                 MHD_OPTION_NOTIFY_CONNECTION, hangups_watch, hangups,
+                                 MHD_OPTION_NOTIFY_CONNECTION, connections_note, api->connections,
                                  MHD_OPTION_UNESCAPE_CALLBACK, on_escaped, api,
-                                 MHD_OPTION_CONNECTION_LIMIT, connections,
+                                 MHD_OPTION_CONNECTION_LIMIT, (unsigned)connections,
                                  MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
                                  MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_SECONDS,
                                  MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+                                 MHD_OPTION_ARRAY, tls,
                                  MHD_OPTION_END);
     /* clang-format on */
+    if (!api->http && options->tls_certificate)
+        return FAIL_NULL(err, ERROR_INPUT, NULL,
+                         "HTTPS could not start. tls_certificate and tls_key must be PEM files that belong "
+                         "together, and the key must have no passphrase.");
     if (!api->http)
         return FAIL_NULL(err, ERROR_INTERNAL, NULL, "The HTTP server could not start.");
     return scope_defer(scope, close_http, api, err) ? api : NULL;
 }
 
+/* A failure is the administrator's business when it is the server's fault. */
+static void log_end(const struct job_record *job) {
+    bool failed = job->status == JOB_FAILED;
+    double seconds = job->started ? (double)(job->finished - job->started) / TIMESTAMP_SECOND : 0;
+    log_at(failed && error_kind_status(job->error.kind) >= MHD_HTTP_INTERNAL_SERVER_ERROR ? LOG_ERR
+                                                                                          : LOG_INFO,
+           "job=%s user=%" PRId64 " process=%s status=%s device=%s seconds=%.3f%s%s", job->id, job->owner,
+           job->process, job_status_name(job->status), job->device, seconds, failed ? " error=" : "",
+           failed ? error_kind_name(job->error.kind) : "");
+}
+
 static void on_job_changed(void *api, const struct job_record *job) {
-    if (!job_is_live(job))
-        execution_note_ended(api, job->number);
+    events_note(api, job);
+    if (job_is_live(job))
+        return;
+    execution_note_ended(api, job->number);
+    log_end(job);
 }
 
 static void on_job_committed(void *scheduler, int64_t number) {
@@ -233,12 +288,22 @@ int api_descriptor(const struct api *api) {
     return MHD_get_daemon_info(api->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
 }
 
-double api_turn(struct api *api) {
-    (void)MHD_run(api->http);
+/* libmicrohttpd asks for another turn at once for as long as a client stalls in its TLS handshake, so turns
+ * that bring nothing earn a nap. New data ends the nap. */
+static double seconds_to_next_turn(struct api *api) {
     MHD_UNSIGNED_LONG_LONG milliseconds = 0;
-    bool timed = MHD_get_timeout(api->http, &milliseconds) == MHD_YES;
-    double next = hangups_sweep(api->hangups);
-    return timed ? fmin(next, clock_seconds() + 1e-3 * (double)milliseconds) : next;
+    if (MHD_get_timeout(api->http, &milliseconds) != MHD_YES)
+        return INFINITY;
+    if (milliseconds == 0 && api->options.tls_certificate && ++api->barren_turns % BARREN_TURNS == 0)
+        milliseconds = NAP_MILLISECONDS;
+    return 1e-3 * (double)milliseconds;
+}
+
+double api_turn(struct api *api) {
+    double next = events_turn(api);
+    (void)MHD_run(api->http);
+    next = fmin(next, connections_sweep(api->connections));
+    return fmin(next, clock_seconds() + seconds_to_next_turn(api));
 }
 
 void api_stop(struct api *api) {
@@ -247,5 +312,5 @@ void api_stop(struct api *api) {
 }
 
 bool api_has_stopped(const struct api *api) {
-    return api->stopping && api->suspended == 0;
+    return api->stopping && api->suspended == 0 && api->chores == 0;
 }

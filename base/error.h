@@ -12,6 +12,7 @@ extern "C" {
     X(ERROR_REQUEST, "bad-request", 400) /* malformed HTTP or JSON */          \
     X(ERROR_INPUT, "invalid-input", 400) /* a wrong value, or a mismatch */    \
     X(ERROR_UNAUTHORIZED, "unauthorized", 401)                                 \
+    X(ERROR_FORBIDDEN, "forbidden", 403)                                       \
     X(ERROR_NOT_FOUND, "not-found", 404)                                       \
     X(ERROR_METHOD, "method-not-allowed", 405)                                 \
     X(ERROR_CONFLICT, "conflict", 409)                                         \

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+enum { SPARE_THREADS_MOST = 8 };
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct call *first, **last = &first;
 static int bell = -1;
@@ -41,24 +43,62 @@ void loop_run_posted(void) {
     }
 }
 
-static void *chore_work(void *context) {
-    struct chore *chore = context;
-    chore->work(chore->context);
+/* Threads that have finished a chore wait here for the next, since starting one costs more than most chores.
+ * No more chores are offered than threads wait, so a chore never waits for another. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t offered;
+    struct chore *first;
+    int free_threads;
+} spares = {.lock = PTHREAD_MUTEX_INITIALIZER, .offered = PTHREAD_COND_INITIALIZER};
+
+/* NULL when enough threads wait already. */
+static struct chore *await_chore(void) {
+    struct chore *chore = NULL;
+    (void)pthread_mutex_lock(&spares.lock);
+    if (spares.free_threads < SPARE_THREADS_MOST) {
+        spares.free_threads++;
+        while (!spares.first)
+            (void)pthread_cond_wait(&spares.offered, &spares.lock);
+        chore = spares.first;
+        spares.first = chore->next;
+    }
+    (void)pthread_mutex_unlock(&spares.lock);
+    return chore;
+}
+
+static bool offer_chore(struct chore *chore) {
+    (void)pthread_mutex_lock(&spares.lock);
+    bool taken = spares.free_threads > 0;
+    if (taken) {
+        spares.free_threads--;
+        chore->next = spares.first;
+        spares.first = chore;
+    }
+    (void)pthread_mutex_unlock(&spares.lock);
+    if (taken)
+        (void)pthread_cond_signal(&spares.offered);
+    return taken;
+}
+
+static void do_chore(struct chore *chore) {
+    chore->work(chore->call.context);
     loop_post(&chore->call);
+}
+
+static void *do_chores(void *first_chore) {
+    for (struct chore *chore = first_chore; chore; chore = await_chore())
+        do_chore(chore);
     return NULL;
 }
 
-static void chore_done(void *context) {
-    struct chore *chore = context;
-    if (chore->threaded)
-        (void)pthread_join(chore->thread, NULL);
-    chore->done(chore->context);
-}
-
 void loop_offload(struct chore *chore, void (*work)(void *), void (*done)(void *), void *context) {
-    *chore =
-        (struct chore){.work = work, .done = done, .context = context, .call = {chore_done, chore, NULL}};
-    chore->threaded = pthread_create(&chore->thread, NULL, chore_work, chore) == 0;
-    if (!chore->threaded)
-        (void)chore_work(chore);
+    *chore = (struct chore){.work = work, .call = {done, context, NULL}};
+    if (offer_chore(chore))
+        return;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, do_chores, chore) == 0)
+        (void)pthread_detach(thread);
+    else
+        do_chore(chore);
 }

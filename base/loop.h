@@ -21,11 +21,8 @@ void loop_run_posted(void);
 
 struct chore {
     void (*work)(void *context);
-    void (*done)(void *context);
-    void *context;
     struct call call;
-    pthread_t thread;
-    bool threaded;
+    struct chore *next;
 };
 
 /* Runs `work` on a thread of its own, so that a long sync delays nobody else, and then `done` on the loop. */

@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 enum { EXIT_USAGE = 2, LONGEST_SLEEP_SECONDS = 3600 };
@@ -46,32 +47,47 @@ static void log_setup(const struct storage *storage, const json_t *catalog) {
     for (int i = 0; i < storage->data_count; i++)
         if (disk_is_inside(storage->state, storage->data[i].path) ||
             disk_is_inside(storage->store, storage->data[i].path))
-            log_line(
-                "warning: --data %s holds swathd's own folders, so the workers' sandbox cannot hide them",
-                storage->data[i].name);
+            log_warning("--data %s holds swathd's own folders, so the workers' sandbox cannot hide them",
+                        storage->data[i].name);
     log_line("the token is in %s/admin.token", storage->state);
+}
+
+/* Tells systemd's watchdog, if there is one, that the loop still turns. Returns when to call again. */
+static double feed_watchdog(double due) {
+    uint64_t microseconds = 0;
+    double now = clock_seconds();
+    if (now < due)
+        return due;
+    if (sd_watchdog_enabled(false, &microseconds) <= 0)
+        return INFINITY;
+    (void)sd_notify(false, "WATCHDOG=1");
+    return now + 1e-6 * (double)microseconds / 3;
 }
 
 static void run_loop(struct api *api, struct scheduler *scheduler, int posted, int signals) {
     enum { POSTED, SIGNALS, HTTP };
     struct pollfd watched[] = {{posted, POLLIN, 0}, {signals, POLLIN, 0}, {api_descriptor(api), POLLIN, 0}};
+    double watchdog_next = 0;
     for (bool announced = false;;) {
         /* Jobs start before replies go out, so that the two overlap. */
         double scheduler_next = scheduler_turn(scheduler), api_next = api_turn(api);
         if (scheduler_has_stopped(scheduler) && api_has_stopped(api))
             return;
         if (!announced && scheduler_is_warm(scheduler)) {
+            (void)sd_notifyf(false, "READY=1\nSTATUS=listening on %s", api_url(api));
             (void)printf("listening on %s\n", api_url(api));
             (void)fflush(stdout);
             announced = true;
         }
-        double wait = LESSER(scheduler_next, api_next) - clock_seconds();
+        watchdog_next = feed_watchdog(watchdog_next);
+        double wait = fmin(fmin(scheduler_next, api_next), watchdog_next) - clock_seconds();
         if (poll(watched, COUNT_OF(watched), (int)ceil(1000 * CLAMP(wait, 0, LONGEST_SLEEP_SECONDS))) <= 0)
             continue;
         if (watched[POSTED].revents)
             loop_run_posted();
         if (watched[SIGNALS].revents) {
             log_line("stopping; unfinished jobs will run at the next start");
+            (void)sd_notify(false, "STOPPING=1");
             watched[SIGNALS].fd = -1;
             announced = true;
             api_stop(api);
@@ -90,7 +106,7 @@ static bool serve(const struct settings *settings, struct error *err) {
         return FAIL(err, ERROR_INTERNAL, NULL, "There is no source of random numbers.");
     struct storage *storage =
         storage_open(&scope, settings->state, settings->store, settings->data, settings->data_count, err);
-    struct api *api = storage ? api_open(&scope, settings->listen.host, settings->listen.port, storage, err) : NULL;
+    struct api *api = storage ? api_open(&scope, &settings->api, storage, err) : NULL;
     catalog = api ? catalog_load(settings, err) : NULL;
     struct scheduler *scheduler = catalog ? scheduler_open(&scope, settings, storage, catalog, err) : NULL;
     if (!scheduler)
@@ -115,7 +131,7 @@ int main(int count, char **arguments) {
         if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_FAILURE;
     if (!settings_read(&scope, count, arguments, &settings, &err)) {
-        log_line("%s", err.detail);
+        log_error("%s", err.detail);
         return EXIT_USAGE;
     }
     if (settings_print(settings.command, stdout))
@@ -123,6 +139,6 @@ int main(int count, char **arguments) {
     json_object_seed(0);
     if (settings.command == COMMAND_CHECK ? check(&settings, &err) : serve(&settings, &err))
         return EXIT_SUCCESS;
-    log_line("%s", err.detail);
+    log_error("%s", err.detail);
     return EXIT_FAILURE;
 }

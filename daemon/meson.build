@@ -1,4 +1,5 @@
 daemon_libraries = [storage, microhttpd, dependency('inih')]
+daemon_libraries += [dependency('libcurl', version: '>=7.85'), dependency('libsystemd')]
 
 daemon_sources = files(
   'attempt.c', 'catalog.c', 'main.c', 'pool.c', 'scheduler.c', 'settings.c', 'spawn.c', 'worker.c')

@@ -18,7 +18,7 @@ const struct setting setting_table[] = {
              "$STATE_DIRECTORY, or else swathd in $XDG_STATE_HOME or ~/.local/state."},
     {"server", "store", SETTING_PATH, AT(store), "DIR", NULL,
      .help = "Users' files and results. Unset, it is store in the state folder."},
-    {"server", "listen", SETTING_ENDPOINT, AT(listen), "HOST:PORT", "127.0.0.1:8642",
+    {"server", "listen", SETTING_ENDPOINT, AT(api.listen), "HOST:PORT", "127.0.0.1:8642",
      .help = "The address to serve. Port 0 picks a free one. Write an IPv6 host as [::1]."},
     {"server", "gpus", SETTING_TEXT, AT(gpus), "all|none|LIST", "all",
      .help = "The GPUs to use, by nvidia-smi's numbers or UUIDs, as in 0,2. all respects "
@@ -40,13 +40,15 @@ const struct setting setting_table[] = {
     {"server", "expiry", SETTING_SECONDS, AT(expiry_seconds), "TIME", "none",
      .help = "How long a finished job and its results are kept."},
 
-    {"server", "tls_certificate", SETTING_PATH, AT(tls_certificate), "FILE", NULL,
+    {"server", "tls_certificate", SETTING_PATH, AT(api.tls_certificate), "FILE", NULL,
      .help = "A PEM certificate, followed by its chain. With it the server speaks HTTPS only."},
-    {"server", "tls_key", SETTING_PATH, AT(tls_key), "FILE", NULL,
+    {"server", "tls_key", SETTING_PATH, AT(api.tls_key), "FILE", NULL,
      .help = "That certificate's private key, as PEM with no passphrase."},
-    {"server", "cors_origins", SETTING_LIST, AT(cors_origins), "LIST", NULL,
+    {"server", "cors_origins", SETTING_LIST, AT(api.cors_origins), "LIST", NULL, .check = api_check_origin,
      .help = "The origins whose web pages may call the API, as in https://maps.example.org."},
-    {"server", "allowed_hosts", SETTING_LIST, AT(allowed_hosts), "LIST", NULL,
+    {"server", "heartbeat", SETTING_SECONDS, AT(api.heartbeat_seconds), "TIME", "15s", .least = 1,
+     .help = "The longest that an event stream stays silent."},
+    {"server", "allowed_hosts", SETTING_LIST, AT(api.allowed_hosts), "LIST", NULL,
      .help = "The hosts that callbacks and http(s) inputs may reach."},
 
     {"quota", "running", SETTING_NUMBER, AT(quota_running), "N", "none",

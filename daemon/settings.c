@@ -215,7 +215,7 @@ static bool complete(struct scope *scope, struct settings *settings, struct erro
     for (int i = 0; i < settings->data_count; i++)
         if (!settings->data[i].path)
             return FAIL(err, ERROR_INPUT, NULL, "[data %s] needs a path.", settings->data[i].name);
-    if (!settings->tls_certificate != !settings->tls_key)
+    if (!settings->api.tls_certificate != !settings->api.tls_key)
         return FAIL(err, ERROR_INPUT, NULL, "Give both tls_certificate and tls_key, or neither.");
     if (!settings->state)
         settings->state = default_state(scope, err);

@@ -1,6 +1,7 @@
 /* The settings: defaults, then the file that --config names, then the command line. A new setting is a field
  * here and a row in setting_table.c. */
 #pragma once
+#include "api/options.h"
 #include "storage/storage.h"
 
 #include <stdio.h>
@@ -14,10 +15,6 @@ enum command {
     COMMAND_PRINT_REFERENCE,
 };
 
-struct endpoint {
-    const char *host, *port;
-};
-
 /* What is left unset is NULL, and a limit of "none" is 0. A list ends with NULL, and an empty one is NULL. */
 struct settings {
     enum command command;
@@ -25,13 +22,11 @@ struct settings {
     const char *worker; /* the worker program, which lies beside the daemon */
 
     const char *state, *store;
-    struct endpoint listen;
+    struct api_options api;
     const char *gpus; /* "all", "none", or a list as CUDA_VISIBLE_DEVICES takes it */
     int slots, threads;
     int64_t memory_bytes;
     int idle_seconds, timeout_seconds, drain_seconds, expiry_seconds;
-    const char *tls_certificate, *tls_key;
-    const char *const *cors_origins, *const *allowed_hosts;
 
     int quota_running, quota_queued;
     int64_t quota_disk_bytes;

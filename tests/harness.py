@@ -11,6 +11,7 @@ import re
 import select
 import shutil
 import signal
+import ssl
 import subprocess
 import tempfile
 import time
@@ -138,6 +139,7 @@ class Server:
             self.command.append(f"--config={self.folder}/swathd.conf")
         self.environment = {**os.environ, **(environment or {})}
         self.url = self.token = ""
+        self.tls: ssl.SSLContext | None = None  # what trusts its certificate, if it has one
         self.process: subprocess.Popen[str]
 
     def __enter__(self) -> Server:
@@ -197,7 +199,10 @@ class Server:
         return any(device["kind"] == "cuda" for device in self.get("/devices")["devices"])
 
     def connect(self) -> http.client.HTTPConnection:
-        return http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=600, blocksize=1 << 20)
+        address = self.url.partition("://")[2]
+        if self.tls:
+            return http.client.HTTPSConnection(address, timeout=600, blocksize=1 << 20, context=self.tls)
+        return http.client.HTTPConnection(address, timeout=600, blocksize=1 << 20)
 
     def request(
         self,

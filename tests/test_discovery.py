@@ -138,9 +138,10 @@ def test_every_operation_answers_as_openapi_says(service, validator):
         assert declared == set(re.findall(r"{(\w+)}", path))
         assert all("schema" in parameter for parameter in operation["parameters"])
         body = {"POST": b"{}" if "/act/" in path else b'{"inputs": {"image": "/files/a"}}', "PUT": b"1"}.get(method)
-        good = service.request(method, path.format(**known), body)
+        sent = "HEAD" if path == "/events" else method  # that stream has no end
+        good = service.request(sent, path.format(**known), body)
         assert good.status < 300, (method, path)
-        for reply in (good, service.request(method, re.sub(r"{\w+}", "absent", path) + "?limit=0")):
+        for reply in (good, service.request(sent, re.sub(r"{\w+}", "absent", path) + "?limit=0")):
             content = operation["responses"][str(reply.status)].get("content", {})
             media = reply.headers.get("Content-Type", "").removesuffix("; charset=utf-8")
             assert media in content or "*/*" in content or not reply.content
