@@ -103,7 +103,8 @@ def save_bomb(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a.tif", "small")
     forged = bytearray(path.read_bytes())
-    struct.pack_into("<I", forged, forged.index(b"PK\1\2") + 24, 4_000_000_000)
+    for size_at in (22, forged.index(b"PK\1\2") + 24):
+        struct.pack_into("<I", forged, size_at, 4_000_000_000)
     path.write_bytes(forged)
 
 

@@ -218,7 +218,7 @@ def test_members_cannot_leave_their_archive(server, folder, tmp_path):
         archive.write(tmp_path / "a.tif", "a.tif")
         for name in ("../escaped.tif", "x/../../../escaped.tif"):
             archive.writestr(name, "text")
-    assert_figures(inspect(server, folder / "a.zip").report, CUBE)
+    assert "leads out of the archive" in server.refuse("inspect", {"image": folder / "a.zip"})["detail"]
     assert not list(server.folder.rglob("escaped.tif"))
 
 

@@ -1,7 +1,7 @@
 /* Lists folders and reads small files, through GDAL's file functions, which see inside archives too. */
 #include "workers/formats/folder.h"
 
-#include "workers/formats/archive.h"
+#include "workers/formats/archive_mount.h"
 #include "workers/formats/gdal_support.h"
 
 #include <cpl_string.h>
@@ -10,8 +10,6 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
-
-enum { FOLDER_MAX_ENTRIES = 200000, FOLDER_MAX_DEPTH = 32 };
 
 const char *file_name(const struct file *file) {
     const char *slash = strrchr(file->path, '/');
@@ -138,7 +136,7 @@ struct walk {
     struct scope *scope;
     const struct file *root;
     bool deep;
-    int limit, seen;
+    int seen;
     struct entry {
         struct entry *previous;
         struct file file;
@@ -155,40 +153,60 @@ static void free_names(void *names) {
     CSLDestroy(names);
 }
 
+bool folder_too_large(const struct file *file, struct error *err) {
+    return FAIL(err, ERROR_TOO_LARGE, file->field,
+                "%s holds more than %d entries or %d levels of folders. Give a smaller part of it.",
+                file->address, FOLDER_MAX_ENTRIES, FOLDER_MAX_DEPTH);
+}
+
+/* What a file is, or leads to: S_IFLNK for a link that is broken or leads outside, and 0 if it has gone. */
+static mode_t type_of(const struct file *file) {
+    struct stat own;
+    VSIStatBufL status;
+    if (lstat(file->path, &own) == 0 && !S_ISLNK(own.st_mode))
+        return own.st_mode;
+    return !link_stays_inside(file) ? S_IFLNK : VSIStatL(file->path, &status) == 0 ? status.st_mode : 0;
+}
+
+/* The names in a folder, counted against the limit. They may be NULL. */
+static bool read_names(struct scope *scope, struct walk *walk, const struct file *folder, char ***names,
+                       struct error *err) {
+    errno = 0;
+    *names = VSIReadDirEx(folder->path, FOLDER_MAX_ENTRIES - walk->seen + 3);
+    if (!*names && errno == EACCES)
+        return FAIL(err, ERROR_FILE, folder->field, "The server may not list %s.", folder->address);
+    for (char **name = *names; name && *name; name++) {
+        bool real = **name && strcmp(*name, ".") != 0 && strcmp(*name, "..") != 0;
+        walk->seen += real;
+        walk->clutter += real && is_clutter(*name);
+    }
+    return scope_defer(scope, free_names, (void *)*names, err) &&
+           (walk->seen <= FOLDER_MAX_ENTRIES || folder_too_large(walk->root, err));
+}
+
 static bool walk_folder(struct walk *walk, const struct file *folder, int depth, struct error *err) {
     SCOPED struct scope local = {0};
-    errno = 0;
-    char **names = VSIReadDirEx(folder->path, walk->limit + 2);
-    if (!names && errno == EACCES)
-        return FAIL(err, ERROR_FILE, folder->field, "The server may not list %s.", folder->address);
-    if (!scope_defer(&local, free_names, (void *)names, err))
+    char **names = NULL;
+    if (depth > FOLDER_MAX_DEPTH ? !folder_too_large(walk->root, err)
+                                 : !read_names(&local, walk, folder, &names, err))
         return false;
-    if (depth > FOLDER_MAX_DEPTH || (walk->seen += CSLCount(names)) > walk->limit)
-        return FAIL(err, ERROR_TOO_LARGE, folder->field,
-                    "%s holds more than %d entries or %d levels of folders. Name a smaller part of it.",
-                    walk->root->address, walk->limit, FOLDER_MAX_DEPTH);
     for (char **name = names; name && *name; name++) {
-        if (is_clutter(*name)) {
-            walk->clutter += **name && strcmp(*name, ".") != 0 && strcmp(*name, "..") != 0;
+        if (is_clutter(*name))
             continue;
-        }
         struct entry *entry = SCOPE_NEW(walk->scope, struct entry, 1, err);
         if (!entry || !join(walk->scope, folder, *name, &entry->file, err))
             return false;
-        bool inside = link_stays_inside(&entry->file);
-        if (!inside && walk->deep)
+        mode_t type = type_of(&entry->file);
+        if (S_ISLNK(type) && walk->deep)
             return FAIL(
                 err, ERROR_FILE, folder->field,
                 "%s is a symbolic link that is broken or leads out of the served folder. Put a copy there.",
                 entry->file.address);
-        VSIStatBufL status;
-        if (!inside || VSIStatL(entry->file.path, &status) != 0)
-            continue;
-        if (VSI_ISREG(status.st_mode)) {
+        if (S_ISREG(type)) {
             entry->previous = walk->last;
             walk->last = entry;
             walk->count++;
-        } else if (VSI_ISDIR(status.st_mode) && walk->deep) {
+        } else if (S_ISDIR(type) && walk->deep) {
             entry->previous = walk->last_folder;
             walk->last_folder = entry;
             walk->folder_count++;
@@ -227,26 +245,23 @@ static bool list(struct walk walk, struct folder *folder, struct error *err) {
 
 bool folder_list(struct scope *scope, const struct file *file, struct folder *folder, struct error *err) {
     if (is_directory(file->path))
-        return list((struct walk){.scope = scope, .root = file, .deep = true, .limit = FOLDER_MAX_ENTRIES},
-                    folder, err);
+        return list((struct walk){.scope = scope, .root = file, .deep = true}, folder, err);
     if (!archive_detect(file))
         return FAIL(err, ERROR_INPUT, file->field, "%s is neither a folder nor a zip or tar archive.",
                     file->address);
     struct file mount = *file;
     if (!(mount.path = archive_mount(scope, file, err)) ||
-        !list((struct walk){.scope = scope, .root = &mount, .deep = true, .limit = ARCHIVE_MAX_ENTRIES},
-              folder, err))
+        !list((struct walk){.scope = scope, .root = &mount, .deep = true}, folder, err))
         return false;
-    if (folder->count == 0)
-        return FAIL(err, ERROR_FILE, file->field, "%s is an empty or damaged archive.", file->address);
-    return archive_unpack(scope, file, folder, err);
+    return folder->count > 0 ||
+           FAIL(err, ERROR_FILE, file->field, "%s is an empty or damaged archive.", file->address);
 }
 
 bool folder_list_beside(struct scope *scope, const struct file *file, struct folder *folder,
                         struct error *err) {
     struct file parent;
     return parent_of(scope, file, &parent, err) &&
-           list((struct walk){.scope = scope, .root = &parent, .limit = FOLDER_MAX_ENTRIES}, folder, err);
+           list((struct walk){.scope = scope, .root = &parent}, folder, err);
 }
 
 /* ENVI writes a header beside a TIFF too, as scene.hdr or scene.tif.hdr. Names that begin alike sort

@@ -3,6 +3,9 @@
 #include "base/scope.h"
 #include "workers/formats/file.h"
 
+/* For archives too. */
+enum { FOLDER_MAX_ENTRIES = 200000, FOLDER_MAX_DEPTH = 32 };
+
 struct folder {
     struct file *files; /* at any depth, sorted by name */
     const char **names; /* relative to the folder */
@@ -19,6 +22,9 @@ bool file_is_folder(const struct file *file);
  * until the scope closes; their paths may be GDAL's virtual ones, so read them through this header or
  * raster.h. */
 bool folder_list(struct scope *scope, const struct file *file, struct folder *folder, struct error *err);
+
+/* The refusal of a folder or archive that is past either limit. Returns false. */
+bool folder_too_large(const struct file *file, struct error *err);
 
 /* Lists the files beside this one, itself included, without going deeper. */
 bool folder_list_beside(struct scope *scope, const struct file *file, struct folder *folder,

@@ -1,5 +1,6 @@
 format_sources = files(
-  'archive.c',
+  'archive_mount.c',
+  'archive_reader.c',
   'array.c',
   'blocks.c',
   'chip.c',
@@ -27,12 +28,15 @@ format_sources = files(
   'preview.c',
   'raster.c',
   'tiff.c',
+  'zip_writer.c',
 )
 format_libraries = [
   base, openmp, gdal, matio,
   dependency('hdf5-serial', 'hdf5', version: '>=1.10.7', include_type: 'system'),
+  dependency('libarchive'),
   dependency('libdeflate'),
   dependency('libjpeg'),
+  dependency('zlib'),
   dependency('libtiff-4', version: '>=4.5'),
 ]
 formats = declare_dependency(
