@@ -3,5 +3,6 @@ base = declare_dependency(
   dependencies: [threads, math, jansson],
   link_with: static_library('base', 'error.c', 'json.c', 'log.c', 'loop.c', 'message.c', 'scope.c',
     'json_bounds.c',
+    'meter.c',
     'timestamp.c',
     include_directories: root, dependencies: [threads, jansson]))

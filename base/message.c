@@ -65,3 +65,8 @@ json_t *message_receive(int descriptor, struct error *err) {
     }
     return message;
 }
+
+json_t *message_memory(const int64_t bytes[MEMORY_COUNT]) {
+    return json_pack("{sI sI}", memory_name(MEMORY_HOST), (json_int_t)bytes[MEMORY_HOST],
+                     memory_name(MEMORY_DEVICE), (json_int_t)bytes[MEMORY_DEVICE]);
+}

@@ -22,16 +22,23 @@
  *     run       "job", "process", "scratch": an empty folder under --write, "outputs"?: [name],
  *               "inputs": {name: value}, validated, without defaults. A list input is always an array, an
  *               integer is a JSON integer, and a file is {"address", "path", "variable"?}.
+ *               "memory"?: {"host", "device"}, the bytes granted at first; without it, there is no limit.
  *     cancel    "job". The job still ends with one "done" or "failed".
+ *     grant     "job", "memory": "host"|"device", "bytes": the job's new total; 0 refuses its "reserve"
+ *     cores     "count": the threads that the worker's jobs share from now on
+ *     trim      a GPU's worker hands back the device memory that it keeps, and answers "trimmed"
  * To the daemon:
  *     ready     "sandbox": the device works; or else "broken", with "error", and the worker exits
  *     progress  "job", "fraction", "message"
  *     log       "job", "text"
+ *     reserve   "job", "memory", "bytes": a total that the job waits for; one at a time
+ *     trimmed   "free": the bytes that the GPU has free
  *     done      "job", "report", "outputs": {name: {"file", "media"}}. The files lie in the scratch folder,
  *               synced, and nothing else does.
- *     failed    "job", "error". After a "device-fault" the worker exits. */
+ *     failed    "job", "error", "lacked"?: {"host", "device"}, the totals that it could not get, or 0.
+ *               After a "device-fault" the worker exits. */
 #pragma once
-#include "base/error.h"
+#include "base/meter.h"
 
 #include <jansson.h>
 
@@ -42,3 +49,6 @@ enum { MESSAGE_DESCRIPTOR = 3, MESSAGE_MAX_BYTES = 64 << 20 };
 bool message_send(int descriptor, const json_t *message, struct error *err);
 /* NULL with ERROR_NONE when the other side has closed between messages. */
 json_t *message_receive(int descriptor, struct error *err);
+
+/* {"host", "device"}, as a new object. */
+json_t *message_memory(const int64_t bytes[MEMORY_COUNT]);

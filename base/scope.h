@@ -19,7 +19,8 @@ void scope_close(struct scope *scope);
 /* Calls release(object) at the close; on failure, calls it now. */
 bool scope_defer(struct scope *scope, void (*release)(void *), void *object, struct error *err);
 
-/* Zeroed memory for `count` items, which may be none. The product is checked. */
+/* Zeroed memory for `count` items, which may be none. The product is checked, and charged to the thread's
+ * meter. */
 void *scope_alloc(struct scope *scope, size_t count, size_t size, struct error *err);
 #define SCOPE_NEW(scope, type, count, err) ((type *)scope_alloc(scope, count, sizeof(type), err))
 

@@ -17,6 +17,11 @@ static inline void stream_fail(struct stream *stream, const struct error *failur
     __atomic_store_n(&stream->failure_state, FAILURE_WRITTEN, __ATOMIC_RELEASE);
 }
 
+/* Only while no other thread uses the stream. */
+static inline void stream_forget_failure(struct stream *stream) {
+    stream->failure_state = FAILURE_NONE;
+}
+
 /* False, with the first failure in `err`, once there has been one. */
 static inline bool stream_is_sound(struct stream *stream, struct error *err) {
     int state = FAILURE_CLAIMED;

@@ -64,11 +64,15 @@ struct allocation {
     struct stream *stream;
     void *memory;
     bool pinned;
+    enum memory kind;
+    int64_t bytes;
 };
 
 static void allocation_release(void *object) {
     struct allocation *allocation = object;
-    allocation->stream->backend->release(allocation->stream, allocation->memory, allocation->pinned);
+    if (allocation->memory)
+        allocation->stream->backend->release(allocation->stream, allocation->memory, allocation->pinned);
+    meter_give(allocation->stream->meter, allocation->kind, allocation->bytes);
 }
 
 static void *allocate(struct stream *stream, struct scope *scope, size_t count, size_t size, bool pinned,
@@ -78,11 +82,17 @@ static void *allocate(struct stream *stream, struct scope *scope, size_t count, 
         return FAIL_NULL(err, ERROR_MEMORY, NULL, "The job needs %.0f GB at once, which no device has.",
                          (double)count * (double)size / 1e9);
     struct allocation *allocation = SCOPE_NEW(scope, struct allocation, 1, err);
-    void *memory = allocation ? stream->backend->allocate(stream, GREATER(bytes, 1), pinned, err) : NULL;
-    if (!memory)
+    enum memory kind = pinned || stream->backend->shares_host_memory ? MEMORY_HOST : MEMORY_DEVICE;
+    if (!allocation || !meter_take(stream->meter, kind, (int64_t)bytes, err))
         return NULL;
-    *allocation = (struct allocation){stream, memory, pinned};
-    return scope_defer(scope, allocation_release, allocation, err) ? memory : NULL;
+    void *memory = stream->backend->allocate(stream, GREATER(bytes, 1), pinned, err);
+    *allocation = (struct allocation){stream, memory, pinned, kind, (int64_t)bytes};
+    if (memory)
+        return scope_defer(scope, allocation_release, allocation, err) ? memory : NULL;
+    if (kind == MEMORY_DEVICE && err->kind == ERROR_MEMORY)
+        meter_note_lack(stream->meter, kind, 0);
+    allocation_release(allocation);
+    return NULL;
 }
 
 void *device_alloc(struct stream *stream, struct scope *scope, size_t count, size_t size, struct error *err) {

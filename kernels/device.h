@@ -7,7 +7,7 @@
  * To add an operation: describe its arguments in a header here, list it in operations.h, and give it a body
  * in cpu/ and in cuda/. */
 #pragma once
-#include "base/error.h"
+#include "base/meter.h"
 #include "kernels/operations.h"
 
 #include <stddef.h>
@@ -32,6 +32,7 @@ struct stream {
     struct device_info device;
     int failure_state; /* see backend.h */
     struct error failure;
+    struct meter *meter; /* that the stream's memory is charged to, or NULL */
 };
 
 /* A point in a stream's work that the host can wait for. */
@@ -46,6 +47,11 @@ struct backend {
     /* On the first visible device: a worker sees only its own. */
     struct stream *(*open)(struct error *err);
     void (*close)(struct stream *stream);
+    /* Readies an idle stream for other work: it forgets its failure, and takes back its markers. */
+    void (*reset)(struct stream *stream);
+    /* Hands back the device memory that is kept for later jobs, and returns how many bytes the device then
+     * has free. NULL on a back end that shares the host's memory. */
+    int64_t (*trim)(void);
     /* `pinned` asks for host memory that the device copies at full speed. */
     void *(*allocate)(struct stream *stream, size_t bytes, bool pinned, struct error *err);
     void (*release)(struct stream *stream, void *memory, bool pinned);

@@ -6,7 +6,7 @@
 #include <omp.h>
 #include <stdatomic.h>
 
-static int core_count = 1;
+static atomic_int core_count = 1;
 static atomic_int job_count;
 
 void cores_start(int count) {
@@ -21,8 +21,8 @@ void cores_join(void) {
 }
 
 void cores_adjust(void) {
-    int jobs = job_count;
-    omp_set_num_threads(GREATER(core_count / jobs, 1));
+    int share = core_count / job_count;
+    omp_set_num_threads(GREATER(share, 1));
 }
 
 void cores_leave(void) {

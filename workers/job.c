@@ -103,11 +103,13 @@ void job_time_rest(struct job *job, enum phase phase) {
 }
 
 static bool may_go_on(const struct job *job, struct error *err) {
-    return !*job->runner->cancelled || FAIL(err, ERROR_CANCELLED, NULL, "The job was cancelled.");
+    return *job->runner->cancelled ? FAIL(err, ERROR_CANCELLED, NULL, "The job was cancelled.")
+                                   : meter_is_content(job->runner->stream->meter, err);
 }
 
 static bool progress(void *watcher, double fraction, const char *stage, struct error *err) {
     struct job *job = watcher;
+    meter_use(job->runner->stream->meter); /* this is how a team's threads come by it */
     if (pthread_equal(pthread_self(), job->thread) && omp_get_level() == 0)
         cores_adjust();
     double now = clock_seconds();

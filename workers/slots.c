@@ -2,6 +2,7 @@
 #include "workers/slots.h"
 
 #include "base/message.h"
+#include "base/scope.h"
 #include "workers/cores.h"
 #include "workers/runner.h"
 
@@ -17,16 +18,24 @@
 
 struct ticket {
     struct ticket *next;
-    json_t *request;
-    bool taken;
+    json_t *request, *id;
+    struct slot *slot; /* NULL until one takes it */
     atomic_bool cancelled;
+    bool asking, refused; /* for more memory */
+};
+
+/* A slot lasts as long as the worker, so its meter outlasts whatever is charged to it. */
+struct slot {
+    struct stream *stream;
+    struct meter meter;
+    struct ticket *ticket;
 };
 
 static struct {
     pthread_mutex_t lock;
-    pthread_cond_t arrival;
+    pthread_cond_t arrival, answer;
     struct ticket *first; /* waiting and running jobs, oldest first */
-} tickets = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL};
+} tickets = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL};
 
 /* Other threads may be inside GDAL or CUDA, so no exit handler may run. The daemon queues again whatever
  * was running. */
@@ -45,15 +54,22 @@ static void send_message(json_t *message) {
     json_decref(message);
 }
 
-static struct ticket *ticket_take(void) {
+static struct ticket *ticket_take(struct slot *slot) {
     pthread_mutex_lock(&tickets.lock);
     struct ticket *ticket = tickets.first;
-    while (!ticket || ticket->taken) {
+    while (!ticket || ticket->slot) {
         if (!ticket)
             pthread_cond_wait(&tickets.arrival, &tickets.lock);
         ticket = ticket ? ticket->next : tickets.first;
     }
-    ticket->taken = true;
+    ticket->slot = slot;
+    slot->ticket = ticket;
+    const json_t *grants = json_object_get(ticket->request, "memory");
+    for (enum memory memory = 0; memory < MEMORY_COUNT; memory++) {
+        slot->meter.granted[memory] =
+            grants ? json_integer_value(json_object_get(grants, memory_name(memory))) : INT64_MAX;
+        slot->meter.lacked[memory] = 0;
+    }
     pthread_mutex_unlock(&tickets.lock);
     return ticket;
 }
@@ -71,6 +87,7 @@ static void ticket_add(json_t *request) {
     if (!ticket)
         abandon(&(struct error){.detail = "The server is out of host memory."});
     ticket->request = json_incref(request);
+    ticket->id = json_object_get(request, "job");
     pthread_mutex_lock(&tickets.lock);
     *ticket_link(NULL) = ticket;
     pthread_cond_signal(&tickets.arrival);
@@ -85,41 +102,69 @@ static void ticket_remove(struct ticket *ticket) {
     free(ticket);
 }
 
+static void hear_cancel(struct ticket *ticket, const json_t *message) {
+    (void)message;
+    ticket->cancelled = true;
+}
+
+static void hear_grant(struct ticket *ticket, const json_t *message) {
+    enum memory memory = memory_from_name(json_member_text(message, "memory"));
+    int64_t bytes = json_integer_value(json_object_get(message, "bytes"));
+    if (ticket->asking && memory < MEMORY_COUNT && bytes > 0)
+        __atomic_store_n(&ticket->slot->meter.granted[memory], bytes, __ATOMIC_RELAXED);
+    else
+        ticket->refused = true;
+    ticket->asking = false;
+}
+
 /* A job that has just ended is not found, which is as it should be. */
-static void ticket_cancel(const json_t *id) {
+static void ticket_tell(const json_t *message, void (*hear)(struct ticket *, const json_t *)) {
     pthread_mutex_lock(&tickets.lock);
     for (struct ticket *ticket = tickets.first; ticket; ticket = ticket->next)
-        if (json_equal(json_object_get(ticket->request, "job"), id))
-            ticket->cancelled = true;
+        if (json_equal(ticket->id, json_object_get(message, "job")))
+            hear(ticket, message);
+    pthread_cond_broadcast(&tickets.answer);
     pthread_mutex_unlock(&tickets.lock);
 }
 
-/* A stream remembers its first failure, so a failed job's stream is replaced. */
-static struct stream *stream_renew(struct stream *stream, struct error *err) {
-    if (err->kind == ERROR_DEVICE)
-        abandon(err);
-    const struct backend *backend = stream->backend;
-    backend->close(stream);
-    stream = backend->open(err);
-    if (!stream)
-        abandon(err);
-    return stream;
+static bool ask_for_memory(void *context, enum memory memory, int64_t total) {
+    struct slot *slot = context;
+    struct ticket *ticket = slot->ticket;
+    pthread_mutex_lock(&tickets.lock);
+    while (slot->meter.granted[memory] < total && !ticket->refused && !ticket->cancelled) {
+        if (!ticket->asking)
+            send_message(json_pack("{ss sO ss sI}", "type", "reserve", "job", ticket->id, "memory",
+                                   memory_name(memory), "bytes", (json_int_t)total));
+        ticket->asking = true;
+        pthread_cond_wait(&tickets.answer, &tickets.lock);
+    }
+    bool granted = slot->meter.granted[memory] >= total;
+    pthread_mutex_unlock(&tickets.lock);
+    return granted;
 }
 
-static _Noreturn void *slot_main(void *first_stream) {
-    for (struct stream *stream = first_stream;;) {
-        struct ticket *ticket = ticket_take();
+static json_t *describe_failure(const struct slot *slot, const struct error *err) {
+    const int64_t *lacked = slot->meter.lacked;
+    return json_pack("{ss sO so so*}", "type", "failed", "job", slot->ticket->id, "error",
+                     json_from_error(err), "lacked",
+                     lacked[MEMORY_HOST] || lacked[MEMORY_DEVICE] ? message_memory(lacked) : NULL);
+}
+
+static _Noreturn void *slot_main(void *context) {
+    struct slot *slot = context;
+    struct stream *stream = slot->stream;
+    meter_use(&slot->meter);
+    for (;;) {
+        struct ticket *ticket = ticket_take(slot);
         struct error err = {0};
         json_t *done = runner_run(
             &(struct runner){ticket->request, stream, &ticket->cancelled, .send = send_message}, &err);
-        json_t *reply =
-            done ? done
-                 : json_pack("{ss sO so}", "type", "failed", "job", json_object_get(ticket->request, "job"),
-                             "error", json_from_error(&err));
+        json_t *reply = done ? done : describe_failure(slot, &err);
         ticket_remove(ticket);
         send_message(reply);
-        if (!done)
-            stream = stream_renew(stream, &err);
+        if (!done && err.kind == ERROR_DEVICE)
+            abandon(&err);
+        stream->backend->reset(stream);
         cores_rest();
     }
 }
@@ -133,38 +178,47 @@ static _Noreturn void hang_up(void) {
     _exit(EXIT_SUCCESS);
 }
 
-static void receive_message(void) {
+static void receive_message(const struct backend *backend) {
     struct error err;
     JSON_SCOPED json_t *message = message_receive(MESSAGE_DESCRIPTOR, &err);
     if (!message && err.kind == ERROR_NONE)
         hang_up();
     if (!message)
         abandon(&err);
-    const char *type = json_string_value(json_object_get(message, "type"));
-    const json_t *id = json_object_get(message, "job");
-    if (id && strcmp(type, "run") == 0)
+    const char *type = json_member_text(message, "type");
+    if (strcmp(type, "run") == 0 && json_object_get(message, "job"))
         ticket_add(message);
-    else if (id && strcmp(type, "cancel") == 0)
-        ticket_cancel(id);
+    else if (strcmp(type, "cancel") == 0)
+        ticket_tell(message, hear_cancel);
+    else if (strcmp(type, "grant") == 0)
+        ticket_tell(message, hear_grant);
+    else if (strcmp(type, "cores") == 0)
+        cores_start((int)json_integer_value(json_object_get(message, "count")));
+    else if (strcmp(type, "trim") == 0 && backend->trim)
+        send_message(json_pack("{ss sI}", "type", "trimmed", "free", (json_int_t)backend->trim()));
     else
-        abandon(
-            &(struct error){.detail = "The daemon sent a message that is neither a job nor a cancellation."});
+        abandon(&(struct error){.detail = "The daemon sent a message of no known type."});
+}
+
+static bool slot_start(struct scope *scope, const struct backend *backend, struct error *err) {
+    struct slot *slot = SCOPE_NEW(scope, struct slot, 1, err);
+    struct stream *stream = slot ? backend->open(err) : NULL;
+    if (!stream)
+        return false;
+    *slot = (struct slot){stream, {.ask = ask_for_memory, .context = slot}, NULL};
+    stream->meter = &slot->meter;
+    pthread_t thread;
+    int status = pthread_create(&thread, NULL, slot_main, slot);
+    return status == 0 ||
+           FAIL(err, ERROR_INTERNAL, NULL, "The worker could not start a thread: %s.", strerror(status));
 }
 
 void slots_serve(const struct backend *backend, int count, const char *sandbox_level, struct error *err) {
-    for (int slot = 0; slot < count; slot++) {
-        struct stream *stream = backend->open(err);
-        if (!stream)
+    static struct scope forever;
+    for (int slot = 0; slot < count; slot++)
+        if (!slot_start(&forever, backend, err))
             return;
-        pthread_t thread;
-        int status = pthread_create(&thread, NULL, slot_main, stream);
-        if (status != 0) {
-            backend->close(stream);
-            error_set(err, ERROR_MEMORY, NULL, "The worker could not start a thread: %s.", strerror(status));
-            return;
-        }
-    }
     send_message(json_pack("{ss ss}", "type", "ready", "sandbox", sandbox_level));
     for (;;)
-        receive_message();
+        receive_message(backend);
 }

@@ -74,7 +74,9 @@ void cpu_fail(struct stream *stream, enum error_kind kind, const char *text) {
 
 void *cpu_scratch(struct stream *stream, size_t bytes) {
     struct error failure;
-    void *memory = allocate(stream, GREATER(bytes, 1), false, &failure);
+    void *memory = meter_fit(stream->meter, MEMORY_HOST, (int64_t)bytes, &failure)
+                       ? allocate(stream, GREATER(bytes, 1), false, &failure)
+                       : NULL;
     if (!memory)
         stream_fail(stream, &failure);
     return memory;
@@ -86,6 +88,7 @@ const struct backend cpu_backend = {.size = sizeof(struct backend),
                                     .list = list,
                                     .open = stream_open,
                                     .close = stream_close,
+                                    .reset = stream_forget_failure,
                                     .allocate = allocate,
                                     .release = release,
                                     .copy = copy,

@@ -32,8 +32,10 @@ typedef cublasStatus_t gemm_function(cublasHandle_t, cublasOperation_t, cublasOp
 /* cuBLAS is column-major, so it is asked for c' = b' a'. */
 static void multiply(stream *stream, const gemm &args) {
     cuda_stream *own = cuda_of(stream);
-    if (!own->blas &&
-        !(BLAS(stream, cublasCreate, &own->blas) && BLAS(stream, cublasSetStream, own->blas, own->handle)))
+    cublasHandle_t made = NULL;
+    if (!own->blas && BLAS(stream, cublasCreate, &made) && BLAS(stream, cublasSetStream, made, own->handle))
+        own->blas = made;
+    if (!own->blas)
         return;
     bool wide = args.precision == PRECISION_F64;
     float narrow[2] = {(float)args.alpha, (float)args.beta};
@@ -93,9 +95,11 @@ void cuda_symmetric_eigen(stream *stream, const symmetric_eigen *args) {
     cuda_stream *own = cuda_of(stream);
     syevjInfo_t jacobi = NULL;
     pthread_mutex_lock(&own->library_lock);
-    if ((own->solver || (SOLVER(stream, cusolverDnCreate, &own->solver) &&
-                         SOLVER(stream, cusolverDnSetStream, own->solver, own->handle))) &&
-        (!args->jacobi || SOLVER(stream, cusolverDnCreateSyevjInfo, &jacobi)))
+    cusolverDnHandle_t made = NULL;
+    if (!own->solver && SOLVER(stream, cusolverDnCreate, &made) &&
+        SOLVER(stream, cusolverDnSetStream, made, own->handle))
+        own->solver = made;
+    if (own->solver && (!args->jacobi || SOLVER(stream, cusolverDnCreateSyevjInfo, &jacobi)))
         decompose(stream, args, jacobi);
     if (jacobi)
         (void)SOLVER(stream, cusolverDnDestroySyevjInfo, jacobi);

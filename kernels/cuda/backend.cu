@@ -18,24 +18,29 @@ struct marker {
 
 extern const struct backend cuda_backend;
 
-/* A fault that ruins the context shows itself by failing every later call too. */
-static bool is_ruined(struct stream *stream) {
+cudaError_t cuda_fault(struct stream *stream) {
     cudaError_t status = cudaStreamQuery(cuda_of(stream)->handle);
     (void)cudaGetLastError();
-    return status != cudaSuccess && status != cudaErrorNotReady;
+    return status == cudaErrorNotReady ? cudaSuccess : status;
+}
+
+static void describe_fault(cudaError_t status, struct error *err) {
+    error_set(err, ERROR_DEVICE, NULL, "The GPU faulted: %s.", cudaGetErrorString(status));
 }
 
 bool cuda_check(struct stream *stream, cudaError_t status) {
     if (status == cudaSuccess)
         return true;
     struct error failure;
-    if (is_ruined(stream))
-        error_set(&failure, ERROR_DEVICE, NULL, "The GPU faulted: %s.", cudaGetErrorString(status));
-    else if (status == cudaErrorMemoryAllocation)
-        error_set(&failure, ERROR_MEMORY, NULL, "The GPU ran out of memory. Try again when it is less busy.");
-    else
+    if (cudaError_t fault = cuda_fault(stream)) {
+        describe_fault(fault, &failure);
+    } else if (status == cudaErrorMemoryAllocation) {
+        error_set(&failure, ERROR_MEMORY, NULL, "The GPU ran out of memory.");
+        meter_note_lack(stream->meter, MEMORY_DEVICE, 0);
+    } else {
         error_set(&failure, ERROR_INTERNAL, NULL, "The GPU refused some work: %s.",
                   cudaGetErrorString(status));
+    }
     stream_fail(stream, &failure);
     return false;
 }
@@ -53,8 +58,10 @@ static bool started(cudaError_t status, struct error *err) {
                     "The NVIDIA driver supports CUDA %d, but this build uses CUDA %d. Update the driver, or "
                     "build with the older toolkit.",
                     driver / 1000, CUDART_VERSION / 1000);
-    return FAIL(err, status == cudaErrorMemoryAllocation ? ERROR_MEMORY : ERROR_DEVICE, NULL,
-                "CUDA did not start: %s.", cudaGetErrorString(status));
+    /* In exclusive mode, a GPU that another program uses is unavailable: as good as full. */
+    bool full = status == cudaErrorMemoryAllocation || status == cudaErrorDevicesUnavailable;
+    return FAIL(err, full ? ERROR_MEMORY : ERROR_DEVICE, NULL, "CUDA did not start: %s.",
+                cudaGetErrorString(status));
 }
 
 static bool read_properties(int index, cudaDeviceProp *properties, struct error *err) {
@@ -148,6 +155,18 @@ static void stream_close(struct stream *base) {
     free(stream);
 }
 
+/* Cheaper than a new stream: destroying the libraries' handles would wait for every other job's work. */
+static void stream_reset(struct stream *base) {
+    struct cuda_stream *stream = cuda_of(base);
+    /* The pool can hand freed memory back only once the host has seen its stream pass that point. */
+    (void)cudaStreamSynchronize(stream->handle);
+    (void)cudaGetLastError();
+    stream->idle_markers = stream->markers;
+    for (struct marker *marker = stream->markers; marker; marker = marker->next)
+        marker->next_idle = marker->next;
+    stream_forget_failure(base);
+}
+
 static void copy(struct stream *stream, void *to, const void *from, size_t bytes) {
     (void)cuda_check(stream, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda_of(stream)->handle));
 }
@@ -201,12 +220,17 @@ static bool wait_for(struct stream *base, struct marker *marker, struct error *e
         stream->idle_markers = marker;
         pthread_mutex_unlock(&stream->marker_lock);
     }
-    return stream_is_sound(base, err);
+    if (stream_is_sound(base, err))
+        return true;
+    /* Another job's fault may first show as a library's refusal, which must not be held against this job. */
+    if (cudaError_t fault = cuda_fault(base))
+        describe_fault(fault, err);
+    return false;
 }
 
 /* In the order of struct backend: C++17 has no designated initialisers. */
 const struct backend cuda_backend = {
-    sizeof(struct backend), "cuda",         false, list, stream_open, stream_close,
+    sizeof(struct backend), "cuda",         false, list, stream_open, stream_close, stream_reset, memory_trim,
     memory_allocate,        memory_release, copy,  zero, mark,        wait_for,
 #define X(name) cuda_##name,
     DEVICE_OPERATIONS(X)

@@ -36,6 +36,9 @@ void cuda_algebra_close(struct stream *stream);
  * Safe from any thread. */
 bool cuda_check(struct stream *stream, cudaError_t status);
 
+/* The fault that has ruined the context, and so fails every call; or cudaSuccess. */
+cudaError_t cuda_fault(struct stream *stream);
+
 /* Device memory for an operation's own use; NULL fails the stream. Give it back with cuda_scratch_free as
  * soon as the work that uses it is queued. */
 void *cuda_scratch(struct stream *stream, size_t bytes);

@@ -1,5 +1,6 @@
 #include "kernels/backend.h"
 #include "kernels/cuda/library.cuh"
+#include "kernels/cuda/memory.cuh"
 
 #include <dlfcn.h>
 
@@ -22,11 +23,8 @@ bool library_check(struct stream *stream, const char *library, int status, bool 
     if (status == 0)
         return true;
     /* A fault of the GPU, which the library only passes on, is the better explanation. */
-    cudaError_t state = cudaStreamQuery(cuda_of(stream)->handle);
-    (void)cudaGetLastError();
-    (void)cuda_check(stream, is_out_of_memory             ? cudaErrorMemoryAllocation
-                             : state == cudaErrorNotReady ? cudaSuccess
-                                                          : state);
+    (void)cuda_check(stream,
+                     is_out_of_memory || memory_is_scarce() ? cudaErrorMemoryAllocation : cuda_fault(stream));
     struct error failure;
     error_set(&failure, ERROR_INTERNAL, NULL, "%s refused some work, with status %d.", library, status);
     stream_fail(stream, &failure);

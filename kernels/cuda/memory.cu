@@ -1,12 +1,14 @@
 /* Freeing pinned memory waits for the whole device, so buffers are kept for later jobs, and given back only
  * while no job holds any memory. Past PINNED_LIMIT a request gets ordinary memory, which copies the same
  * bytes more slowly. */
+#include "kernels/backend.h"
 #include "kernels/cuda/memory.cuh"
 
 #include <stdlib.h>
 
 static const size_t PINNED_LIMIT = (size_t)4 << 30; /* in use and idle together */
 static const size_t PINNED_KEPT = (size_t)1 << 30;  /* between jobs */
+static const int64_t SCARCE_BYTES = 512 << 20;
 
 struct pinned {
     struct pinned *next;
@@ -24,10 +26,10 @@ static struct {
 } cache = {PTHREAD_MUTEX_INITIALIZER, NULL, 0, 0};
 
 static size_t device_capacity;
+static cudaMemPool_t pool;
 
 cudaError_t memory_start(size_t device_bytes) {
     device_capacity = device_bytes;
-    cudaMemPool_t pool;
     uint64_t kept = device_bytes / 4;
     int forbidden = 0;
     cudaError_t status = cudaDeviceGetDefaultMemPool(&pool, 0);
@@ -37,6 +39,22 @@ cudaError_t memory_start(size_t device_bytes) {
     if (status == cudaSuccess)
         status = cudaMemPoolSetAttribute(pool, cudaMemPoolReuseAllowInternalDependencies, &forbidden);
     return status;
+}
+
+static int64_t free_bytes(void) {
+    size_t bytes = 0, total = 0;
+    (void)cudaMemGetInfo(&bytes, &total);
+    (void)cudaGetLastError();
+    return (int64_t)bytes;
+}
+
+int64_t memory_trim(void) {
+    (void)cudaMemPoolTrimTo(pool, 0);
+    return free_bytes();
+}
+
+bool memory_is_scarce(void) {
+    return free_bytes() < SCARCE_BYTES;
 }
 
 /* Four sizes to each doubling, so that jobs of about the same size share buffers. */
@@ -174,9 +192,16 @@ void memory_release(struct stream *stream, void *memory, bool pinned) {
 }
 
 void *cuda_scratch(struct stream *stream, size_t bytes) {
+    struct error failure;
+    if (!meter_fit(stream->meter, MEMORY_DEVICE, (int64_t)bytes, &failure)) {
+        stream_fail(stream, &failure);
+        return NULL;
+    }
     void *memory = NULL;
-    return cuda_check(stream, cudaMallocAsync(&memory, GREATER(bytes, 1), cuda_of(stream)->handle)) ? memory
-                                                                                                    : NULL;
+    cudaError_t status = cudaMallocAsync(&memory, GREATER(bytes, 1), cuda_of(stream)->handle);
+    if (status == cudaErrorMemoryAllocation)
+        meter_note_lack(stream->meter, MEMORY_DEVICE, (int64_t)bytes);
+    return cuda_check(stream, status) ? memory : NULL;
 }
 
 void cuda_scratch_free(struct stream *stream, void *memory) {
