@@ -32,7 +32,7 @@ def test_a_file_cut_short(server, folder, name):
         assert_refused(server, file, 422, file.address)
 
 
-@pytest.mark.parametrize("name", ["deflate.tif", "deflate-tiled-planar.tif", "v7.mat", "v73.mat"])
+@pytest.mark.parametrize("name", ["deflate.tif", "deflate-tiled-planar.tif", "v7.mat", "v73.mat", "chunked-first.h5"])
 def test_damaged_compressed_samples(server, folder, name):
     file = folder / name
     FORMS[name](file.path, CUBE // 4096)
@@ -42,7 +42,9 @@ def test_damaged_compressed_samples(server, folder, name):
     assert_refused(server, file, 422, "damaged")
 
 
-@pytest.mark.parametrize("name", ["bsq.img", "fortran.npy", "v5.mat", "plain.tif", "deflate-tiled-planar.tif"])
+@pytest.mark.parametrize(
+    "name", ["bsq.img", "fortran.npy", "v5.mat", "line-records.nc", "plain.tif", "deflate-tiled-planar.tif"]
+)
 def test_scrambled_headers_never_harm_the_worker(server, folder, name):
     FORMS[name]((folder / name).path, CUBE)
     file = folder / name.replace(".img", ".hdr")
@@ -161,16 +163,12 @@ def test_other_bad_files(server, folder, name, save, status, words):
     assert_refused(server, folder / name, status, words)
 
 
-def test_only_matlab_files_have_variables(server, folder):
+def test_a_tiff_has_no_variables(server, folder):
     save_tiff((folder / "a.tif").path, CUBE)
     assert_refused(server, (folder / "a.tif").address + "#cube", 400, "no variables")
 
 
-def test_real_files_that_are_not_read(server, data, folder):
-    assert_refused(server, data("hyperspectral/indian_pines/92AV3GT.GIS"), 422, "ERDAS")
-    assert_refused(
-        server, data("hyperspectral/emit_netcdf/EMIT_L1B_OBS_001_20220827T060753_9999999_999.nc"), 422, "netCDF"
-    )
+def test_real_jpeg_2000_cut_short(server, data, folder):
     scene = data("registration/sentinel2/tgt_S2A_20160529T153631_T33UUU_sub.jp2")
     (folder / "cut.jp2").path.write_bytes(scene.path.read_bytes()[:300_000])
     assert_refused(server, folder / "cut.jp2", 422, "cut short")

@@ -1,6 +1,5 @@
 """inspect, and through it the readers: figures, metadata, previews, archives and real scenes."""
 
-import io
 import re
 import shutil
 import tarfile
@@ -13,44 +12,10 @@ import scipy.io
 import tifffile
 from harness import Server
 from PIL import Image
+from raster_checks import assert_figures, assert_preview_shows, inspect, preview_of
 from raster_forms import AXES, ENVI_TYPES, FORMS, TYPES, envi_header, random_cube, save_envi, save_tiff
 
 CUBE = random_cube((9, 14, 3))
-
-
-def inspect(server, image):
-    return server.run("inspect", {"image": image})
-
-
-def assert_figures(report, cube):
-    """`cube` has NaN for no-data."""
-    assert (report["height"], report["width"], report["bands"]) == cube.shape
-    values = np.ma.masked_invalid(cube.astype("f8").reshape(-1, cube.shape[2]))
-    assert report["valid_pixels"] == values.count(0).tolist()
-    assert report["empty_bands"] == (np.flatnonzero(values.count(0) == 0) + 1).tolist()
-    for name in ("min", "max", "mean"):
-        expected = getattr(values, name)(0).filled(np.nan)
-        np.testing.assert_allclose(np.array(report[name], "f8"), expected, rtol=1e-10, err_msg=name)
-
-
-def preview_of(result):
-    """The preview at the raster's own size, as RGBA."""
-    picture = np.asarray(Image.open(io.BytesIO(result.content("preview"))).convert("RGBA"))
-    factor = max(picture.shape[1] // result.report["width"], 1)
-    small = picture[::factor, ::factor]
-    assert np.array_equal(small.repeat(factor, 0).repeat(factor, 1), picture)
-    return small
-
-
-def assert_preview_shows(result, cube):
-    """Brighter where the value is higher, pixel for pixel, which no flipped or transposed read would be."""
-    picture = preview_of(result)
-    shown = picture[:, :, 3] > 0
-    for channel, band in enumerate(result.report["preview_bands"]):
-        values = cube[:, :, band - 1][shown].astype("f8")
-        levels = picture[:, :, channel][shown][np.argsort(values)].astype(int)
-        assert np.all(np.diff(levels) >= 0)
-        assert len(set(values)) < 2 or levels[-1] - levels[0] > 250
 
 
 @pytest.mark.parametrize("name", FORMS)

@@ -3,13 +3,14 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.io
 import tifffile
 from programs import BUILD
-from raster_forms import FORMS, TYPES, random_cube, save_tiff
+from raster_forms import FORMS, TYPES, holds, random_cube, save_erdas, save_hdf5, save_tiff
 
 
 def assert_read_exactly(paths, cube, rows=7):
@@ -24,7 +25,7 @@ def assert_read_exactly(paths, cube, rows=7):
 
 
 def save_all(folder, cube):
-    names = [name for name in FORMS if cube.dtype != "i1" or name.endswith((".npy", ".mat", ".tif"))]
+    names = [name for name in FORMS if holds(name, cube.dtype)]
     for name in names:
         FORMS[name](folder / name, cube)
     return [folder / name for name in names]
@@ -50,7 +51,27 @@ def test_booleans(tmp_path):
     np.save(tmp_path / "mask.npy", mask[:, :, 0])
     scipy.io.savemat(tmp_path / "mask.mat", {"mask": mask[:, :, 0]})
     save_tiff(tmp_path / "mask.tif", mask)
-    assert_read_exactly([tmp_path / f"mask.{extension}" for extension in ("npy", "mat", "tif")], mask)
+    save_hdf5(tmp_path / "mask.h5", mask)
+    assert_read_exactly([tmp_path / f"mask.{extension}" for extension in ("npy", "mat", "tif", "h5")], mask)
+
+
+@pytest.mark.parametrize(("dtype", "bits", "bands"), [("u1", 8, 5), ("i2", 16, 3), ("u1", 4, 1)])
+def test_erdas(tmp_path, dtype, bits, bands):
+    cube = random_cube((21, 34, bands), dtype) >> (4 if bits == 4 else 0)
+    ways = {"a.lan": {}, "old.lan": {"old": True}, "big.gis": {"order": ">"}}
+    for name, way in ways.items():
+        save_erdas(tmp_path / name, cube, bits, **way)
+    assert_read_exactly([tmp_path / name for name in ways], cube)
+
+
+@pytest.mark.parametrize("version", ["6.1_SOL2", "6.5.1_GLNX86", "7.4_GLNX86"])
+def test_what_matlab_wrote(tmp_path, version):
+    """SciPy's own samples: doubles that are stored as bytes, big-endian on Solaris, and compressed from 7."""
+    sample = Path(scipy.io.matlab.__file__).parent / f"tests/data/test3dmatrix_{version}.mat"
+    if not sample.exists():
+        pytest.skip("needs SciPy's test data")
+    cube = np.arange(1, 25).reshape((2, 3, 4), order="F")
+    assert_read_exactly([Path(shutil.copy(sample, tmp_path))], cube, 1)
 
 
 @pytest.mark.parametrize(("dtype", "planar"), [("u1", False), ("i2", True), ("i4", False), ("f4", True)])

@@ -3,7 +3,6 @@
 #include "workers/formats/geotiff.h"
 
 #include <math.h>
-#include <matio.h>
 
 #define UTM(easting, zone) "map info = {UTM, 1, 1, " #easting ", 5000000, 30, 30, " #zone ", North, WGS-84}\n"
 
@@ -98,26 +97,6 @@ static void test_a_class_map_reads_back_as_labels(void **state) {
     assert_string_equal(map->info[0].name, "class");
 }
 
-static void test_one_matlab_file_serves_as_image_and_labels(void **state) {
-    struct workspace *w = *state;
-    struct file file = workspace_file(w, "scene.mat");
-    double values[24] = {1, 4, 2, 5, 3, 6};
-    size_t shapes[][3] = {{2, 3, 4}, {2, 3, 1}, {4, 4, 1}};
-    mat_t *mat = Mat_CreateVer(file.path, NULL, MAT_FT_MAT5);
-    for (int i = 0; i < 3; i++) {
-        matvar_t *variable = Mat_VarCreate((const char *[]){"cube", "truth", "other"}[i], MAT_C_DOUBLE,
-                                           MAT_T_DOUBLE, i ? 2 : 3, shapes[i], values, 0);
-        assert_int_equal(Mat_VarWrite(mat, variable, MAT_COMPRESSION_NONE), 0);
-        Mat_VarFree(variable);
-    }
-    assert_int_equal(Mat_Close(mat), 0);
-    const struct raster *image = raster_open(&w->scope, &file, &w->err);
-    assert_int_equal(image->bands, 4);
-    struct labels labels;
-    assert_true(labels_read(&w->scope, &file, image, &labels, &w->err));
-    assert_memory_equal(labels.numbers, ((uint16_t[]){1, 2, 3, 4, 5, 6}), 12);
-}
-
 static void test_colours_are_distinct(void **state) {
     (void)state;
     uint8_t a[3], b[3];
@@ -135,7 +114,6 @@ int main(void) {
         WORKSPACE_TEST(test_other_values_are_refused_with_their_place),
         WORKSPACE_TEST(test_labels_must_fit_the_image),
         WORKSPACE_TEST(test_a_class_map_reads_back_as_labels),
-        WORKSPACE_TEST(test_one_matlab_file_serves_as_image_and_labels),
         cmocka_unit_test(test_colours_are_distinct),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

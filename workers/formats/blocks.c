@@ -3,6 +3,7 @@
  */
 #include "workers/formats/blocks.h"
 
+#include <cpl_vsi.h>
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
@@ -17,7 +18,8 @@
 enum {
     STORED_PIECE_BYTES = 1 << 20, /* stored blocks are shared out in pieces of about this size */
     PARALLEL_BYTES = 256 << 10,   /* a smaller strip is not worth waking the team */
-    CACHE_MAX_ROWS = 4,           /* of blocks */
+    GROUP_BYTES = 64 << 10,
+    CACHE_MAX_ROWS = 4, /* of blocks */
     CACHE_MAX_SLOTS = 1 << 18,
 };
 
@@ -35,6 +37,7 @@ struct slot {
 };
 
 struct raster_reader {
+    const struct raster *raster;
     struct block_grid grid;
     int planes;
     int64_t across, down;               /* blocks in a plane */
@@ -47,7 +50,8 @@ struct raster_reader {
 };
 
 struct request {
-    struct raster *raster;
+    const struct raster *raster;
+    const struct raster_reader *reader;
     int64_t first, end; /* rows */
     char *data;
     int64_t pieces; /* to a block */
@@ -79,11 +83,28 @@ static bool plan_cache(struct scope *scope, struct raster_reader *reader, struct
     return true;
 }
 
+/* A few bytes of a sparse or well-compressed file can claim hours of work. */
+static bool check_expansion(const struct raster *raster, struct error *err) {
+    VSIStatBufL status;
+    if (raster_bytes(raster) <= RASTER_FREE_BYTES || VSIStatL(raster->file.path, &status) != 0 ||
+        raster_bytes(raster) / RASTER_MAX_EXPANSION <= status.st_size)
+        return true;
+    return FAIL(
+        err, ERROR_TOO_LARGE, raster->file.field,
+        "%s has %lld bytes, but claims %.1f GB of pixels. Past 4 GiB, the limit is %d times the size of "
+        "the file. Crop it to its data, or save it uncompressed.",
+        raster->file.address, (long long)status.st_size, (double)raster_bytes(raster) / 1e9,
+        RASTER_MAX_EXPANSION);
+}
+
+static bool read_rows(void *context, int64_t first_row, int64_t rows, void *data, struct error *err);
+
 bool blocks_attach(struct scope *scope, struct raster *raster, const struct block_grid *grid,
                    struct error *err) {
     struct raster_reader *reader = SCOPE_NEW(scope, struct raster_reader, 1, err);
     if (!reader)
         return false;
+    reader->raster = raster;
     reader->grid = *grid;
     reader->planes = raster->interleave == INTERLEAVE_BSQ ? raster->bands : 1;
     reader->pixel = (int64_t)sample_size(raster->type) * (raster->bands / reader->planes);
@@ -96,10 +117,16 @@ bool blocks_attach(struct scope *scope, struct raster *raster, const struct bloc
                     raster->file.address, grid->width, grid->height);
     reader->across = DIVIDE_UP(raster->width, grid->width);
     reader->down = DIVIDE_UP(raster->height, grid->height);
+    if (grid->codec && !check_expansion(raster, err))
+        return false;
+    if (grid->codec && (grid->spills ||
+                        reader->across * reader->planes > BLOCK_CACHE_BYTES / (reader->pitch * grid->height)))
+        return spill_attach(scope, raster, grid, err);
     reader->piece_rows =
         grid->codec ? grid->height : CLAMP(STORED_PIECE_BYTES / reader->pitch, 1, grid->height);
     (void)pthread_mutex_init(&reader->lock, NULL);
-    raster->reader = reader;
+    raster->read = read_rows;
+    raster->context = reader;
     raster->block_rows = grid->codec ? LESSER(grid->height, raster->height) : 1;
     return (!grid->codec || plan_cache(scope, reader, err)) &&
            scope_defer(scope, reader_release, reader, err);
@@ -107,20 +134,23 @@ bool blocks_attach(struct scope *scope, struct raster *raster, const struct bloc
 
 bool blocks_attach_dense(struct scope *scope, struct raster *raster, int descriptor, uint64_t offset,
                          bool swapped, struct error *err) {
-    uint64_t *offsets = SCOPE_NEW(scope, uint64_t, (size_t)raster->bands, err);
-    if (!offsets)
-        return false;
-    for (int band = 0; band < raster->bands; band++)
-        offsets[band] =
-            offset + (uint64_t)(band * raster->width * raster->height * sample_size(raster->type));
-    struct block_grid grid = {raster->width, raster->height, .descriptor = descriptor, .offsets = offsets,
+    struct block_grid grid = {raster->width, raster->height, .descriptor = descriptor, .first_offset = offset,
                               .swapped = swapped};
     return blocks_attach(scope, raster, &grid, err);
 }
 
 #define SWAP_ALL(bits)                                 \
     for (int64_t i = 0; i < bytes / ((bits) / 8); i++) \
-    ((uint##bits##_t *)to)[i] = __builtin_bswap##bits(((uint##bits##_t *)to)[i])
+    ((uint##bits##_t *)samples)[i] = __builtin_bswap##bits(((uint##bits##_t *)samples)[i])
+
+void samples_swap(void *samples, int64_t bytes, int size) {
+    if (size == 2)
+        SWAP_ALL(16);
+    else if (size == 4)
+        SWAP_ALL(32);
+    else if (size == 8)
+        SWAP_ALL(64);
+}
 
 bool blocks_read_stored(const struct file *file, int descriptor, void *to, int64_t bytes, uint64_t offset,
                         int swap_size, struct error *err) {
@@ -132,12 +162,7 @@ bool blocks_read_stored(const struct file *file, int descriptor, void *to, int64
             return FAIL(err, ERROR_FILE, file->field, "%s cannot be read: %s.", file->address,
                         count ? strerror(errno) : "it ends too early");
     }
-    if (swap_size == 2)
-        SWAP_ALL(16);
-    else if (swap_size == 4)
-        SWAP_ALL(32);
-    else if (swap_size == 8)
-        SWAP_ALL(64);
+    samples_swap(to, bytes, swap_size);
     return true;
 }
 
@@ -167,9 +192,10 @@ static void lane_return(struct raster_reader *reader, struct lane *lane) {
     (void)pthread_mutex_unlock(&reader->lock);
 }
 
-static bool decode(const struct raster *raster, struct lane *lane, const struct block *block, void *samples,
-                   struct error *err) {
-    const struct block_grid *grid = &raster->reader->grid;
+static bool decode(const struct raster_reader *reader, struct lane *lane, const struct block *block,
+                   void *samples, struct error *err) {
+    const struct raster *raster = reader->raster;
+    const struct block_grid *grid = &reader->grid;
     return (lane->decoder || (lane->decoder = grid->codec->open(raster, grid->context, err))) &&
            grid->codec->decode(lane->decoder, block, samples, err);
 }
@@ -177,12 +203,12 @@ static bool decode(const struct raster *raster, struct lane *lane, const struct 
 /* Where a row of the raster, within the block's columns, lies in the strip. */
 static char *destination(const struct request *request, const struct block *block, int64_t row) {
     int64_t line = block->plane * (request->end - request->first) + row - request->first;
-    return request->data + (line * request->raster->width + block->column) * request->raster->reader->pixel;
+    return request->data + (line * request->raster->width + block->column) * request->reader->pixel;
 }
 
 static void scatter(const struct request *request, const struct block *block, int64_t first, int64_t end,
                     const char *from) {
-    const struct raster_reader *reader = request->raster->reader;
+    const struct raster_reader *reader = request->reader;
     for (int64_t row = first; row < end; row++, from += reader->pitch)
         memcpy(destination(request, block, row), from, (size_t)(block->width * reader->pixel));
 }
@@ -190,11 +216,15 @@ static void scatter(const struct request *request, const struct block *block, in
 static bool read_stored(const struct request *request, struct lane *lane, const struct block *block,
                         int64_t first, int64_t end, struct error *err) {
     const struct raster *raster = request->raster;
-    const struct raster_reader *reader = raster->reader;
+    const struct raster_reader *reader = request->reader;
     bool direct = reader->grid.width == raster->width;
     if (!direct && !have_buffer(reader, &lane->buffer, err))
         return false;
-    uint64_t offset = reader->grid.offsets[block->index] + (uint64_t)((first - block->row) * reader->pitch);
+    uint64_t offset =
+        reader->grid.offsets
+            ? reader->grid.offsets[block->index]
+            : reader->grid.first_offset + (uint64_t)(block->index * reader->grid.height * reader->pitch);
+    offset += (uint64_t)((first - block->row) * reader->pitch);
     if (!blocks_read_stored(&raster->file, reader->grid.descriptor,
                             direct ? destination(request, block, first) : lane->buffer,
                             (end - first) * reader->pitch, offset,
@@ -208,7 +238,7 @@ static bool read_stored(const struct request *request, struct lane *lane, const 
 /* The block's slot, if the strip cuts through blocks and a neighbouring strip may want this one. That
  * includes the last whole row of blocks, because strips may overlap. */
 static struct slot *slot_for(const struct request *request, const struct block *block) {
-    const struct raster_reader *reader = request->raster->reader;
+    const struct raster_reader *reader = request->reader;
     int64_t height = reader->grid.height, row = block->row / height;
     int64_t place = block->plane * reader->across + block->column / reader->grid.width;
     bool cuts = request->first % height || (request->end % height && request->end < request->raster->height);
@@ -221,13 +251,13 @@ static struct slot *slot_for(const struct request *request, const struct block *
 static bool read_encoded(const struct request *request, struct lane *lane, const struct block *block,
                          int64_t first, int64_t end, struct error *err) {
     const struct raster *raster = request->raster;
-    const struct raster_reader *reader = raster->reader;
+    const struct raster_reader *reader = request->reader;
     int64_t skipped = (first - block->row) * reader->pitch;
     struct slot *slot = slot_for(request, block);
     if (slot) {
         (void)pthread_mutex_lock(&slot->lock);
         bool ok = slot->index == block->index + 1 || (have_buffer(reader, &slot->samples, err) &&
-                                                      decode(raster, lane, block, slot->samples, err));
+                                                      decode(reader, lane, block, slot->samples, err));
         slot->index = ok ? block->index + 1 : 0;
         if (ok)
             scatter(request, block, first, end, slot->samples + skipped);
@@ -235,26 +265,43 @@ static bool read_encoded(const struct request *request, struct lane *lane, const
         return ok;
     }
     if (reader->grid.width == raster->width && end - first == block->rows)
-        return decode(raster, lane, block, destination(request, block, first), err);
-    if (!have_buffer(reader, &lane->buffer, err) || !decode(raster, lane, block, lane->buffer, err))
+        return decode(reader, lane, block, destination(request, block, first), err);
+    if (!have_buffer(reader, &lane->buffer, err) || !decode(reader, lane, block, lane->buffer, err))
         return false;
     scatter(request, block, first, end, lane->buffer + skipped);
     return true;
 }
 
+struct block_grid blocks_group(const struct raster *raster, int64_t width, int64_t height) {
+    double bytes = (double)width * (double)height * sample_size(raster->type) *
+                   (raster->interleave == INTERLEAVE_BSQ ? 1 : raster->bands);
+    if (bytes < 1 || 2 * bytes > GROUP_BYTES)
+        return (struct block_grid){width, .height = height};
+    int64_t count = GROUP_BYTES / (int64_t)bytes, across = LESSER(count, DIVIDE_UP(raster->width, width));
+    return (struct block_grid){width * across,
+                               .height = height * LESSER(count / across, DIVIDE_UP(raster->height, height))};
+}
+
+struct block block_at(const struct raster *raster, const struct block_grid *grid, int plane, int64_t x,
+                      int64_t y) {
+    int64_t column = x * grid->width, row = y * grid->height;
+    return (struct block){
+        plane,
+        (plane * DIVIDE_UP(raster->height, grid->height) + y) * DIVIDE_UP(raster->width, grid->width) + x,
+        column,
+        row,
+        LESSER(grid->width, raster->width - column),
+        LESSER(grid->height, raster->height - row)};
+}
+
 /* Tasks count through a block's pieces, then across, then through the planes, then down. */
 static bool run_task(const struct request *request, struct lane *lane, int64_t task, struct error *err) {
     const struct raster *raster = request->raster;
-    const struct raster_reader *reader = raster->reader;
+    const struct raster_reader *reader = request->reader;
     const struct block_grid *grid = &reader->grid;
     int64_t number = task / request->pieces, x = number % reader->across;
     int64_t y = request->first / grid->height + number / reader->across / reader->planes;
-    struct block block = {.plane = (int)(number / reader->across % reader->planes),
-                          .column = x * grid->width,
-                          .row = y * grid->height};
-    block.index = (block.plane * reader->down + y) * reader->across + x;
-    block.width = LESSER(grid->width, raster->width - block.column);
-    block.rows = LESSER(grid->height, raster->height - block.row);
+    struct block block = block_at(raster, grid, (int)(number / reader->across % reader->planes), x, y);
     int64_t first = GREATER(block.row, request->first) + task % request->pieces * reader->piece_rows;
     int64_t end = LESSER(LESSER(block.row + block.rows, request->end), first + reader->piece_rows);
     return first >= end || (grid->codec ? read_encoded : read_stored)(request, lane, &block, first, end, err);
@@ -270,15 +317,14 @@ static void blank_extremes(const struct raster *raster, float *samples, int64_t 
         samples[i] = samples[i] == extreme ? NAN : samples[i];
 }
 
-bool raster_read(struct raster *raster, int64_t first_row, int64_t rows, void *data, struct error *err) {
-    if (first_row < 0 || rows < 0 || rows > raster->height - first_row)
-        return FAIL(err, ERROR_INTERNAL, NULL, "Rows outside %s were asked for.", raster->file.address);
-    if (rows == 0)
-        return true;
-    struct raster_reader *reader = raster->reader;
+static bool read_rows(void *context, int64_t first_row, int64_t rows, void *data, struct error *err) {
+    struct raster_reader *reader = context;
+    const struct raster *raster = reader->raster;
+    if (reader->grid.prepare && !reader->grid.prepare(reader->grid.context, first_row, first_row + rows, err))
+        return false;
     int64_t height = reader->grid.height;
-    struct request request = {raster, first_row, first_row + rows, data,
-                              DIVIDE_UP(LESSER(rows, height), reader->piece_rows)};
+    struct request request = {raster,           reader, first_row,
+                              first_row + rows, data,   DIVIDE_UP(LESSER(rows, height), reader->piece_rows)};
     int64_t block_rows = (request.end - 1) / height - first_row / height + 1;
     int64_t tasks = block_rows * reader->planes * reader->across * request.pieces;
     int64_t bytes =

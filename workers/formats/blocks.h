@@ -23,24 +23,43 @@ struct block_grid {
     /* Encoded blocks: */
     const struct codec *codec;
     void *context;
+    bool spills; /* each is decoded once, into a temporary file; so are those of which a row is too large */
+    bool serial; /* they spill on one thread, and within a row of blocks in the order of their indices */
     /* Or stored ones: */
     int descriptor;
-    const uint64_t *offsets; /* by block index */
-    bool swapped;            /* in the other byte order than the host's */
+    const uint64_t *offsets; /* by block index; or NULL, where whole blocks follow each other from: */
+    uint64_t first_offset;
+    bool swapped; /* in the other byte order than the host's */
+    /* NULL, or called with `context` before rows are read. */
+    bool (*prepare)(void *context, int64_t first_row, int64_t end_row, struct error *err);
 };
 
-/* The most that a raster keeps of decoded blocks between strips, unless one block is larger. */
+/* A grid whose blocks each gather so many of the file's that calls cost little beside decoding. */
+struct block_grid blocks_group(const struct raster *raster, int64_t width, int64_t height);
+
+/* The block that is `x` across and `y` down. */
+struct block block_at(const struct raster *raster, const struct block_grid *grid, int plane, int64_t x,
+                      int64_t y);
+
+/* The most that a raster keeps of decoded blocks between strips. */
 #define BLOCK_CACHE_BYTES (INT64_C(768) << 20)
 
-/* Sets the raster's `reader` and `block_rows`. Its size, type and interleave must be set: BSQ has a plane to
+/* Sets the raster's `read` and `block_rows`. Its size, type and interleave must be set: BSQ has a plane to
  * a band, and the others one plane. A BIL block spans the raster's width. */
 bool blocks_attach(struct scope *scope, struct raster *raster, const struct block_grid *grid,
                    struct error *err);
 
-/* The same for a file that holds the whole raster, densely packed, from `offset` on. */
+/* For blocks_attach: the same, for encoded blocks that spill. */
+bool spill_attach(struct scope *scope, struct raster *raster, const struct block_grid *grid,
+                  struct error *err);
+
+/* As blocks_attach, for a file that holds the whole raster, densely packed, from `offset` on. */
 bool blocks_attach_dense(struct scope *scope, struct raster *raster, int descriptor, uint64_t offset,
                          bool swapped, struct error *err);
 
-/* Reads exactly `bytes`, and puts samples of `swap_size` bytes into the other byte order; 1 leaves them. */
+/* Puts samples of `size` bytes into the other byte order; 1 leaves them. */
+void samples_swap(void *samples, int64_t bytes, int size);
+
+/* Reads exactly `bytes`, and swaps them as samples_swap does. */
 bool blocks_read_stored(const struct file *file, int descriptor, void *to, int64_t bytes, uint64_t offset,
                         int swap_size, struct error *err);

@@ -1,5 +1,5 @@
-/* TIFF, JPEG 2000, JPEG and PNG, as GDAL describes them. GDAL also decodes what tiff.c leaves to it: the
- * other formats, masks, colour spaces, odd bit depths and sparse files. */
+/* TIFF, JPEG 2000, JPEG, PNG and ERDAS, as GDAL describes them. GDAL also decodes what tiff.c leaves to it:
+ * the other formats, masks, colour spaces, odd bit depths and sparse files. */
 #include "workers/formats/folder.h"
 #include "workers/formats/gdal_support.h"
 #include "workers/formats/labels.h"
@@ -257,7 +257,8 @@ bool dataset_open(struct scope *scope, struct raster *raster, enum format format
     } kinds[] = {[FORMAT_TIFF] = {"GeoTIFF", "GTiff"},
                  [FORMAT_JPEG2000] = {"JPEG 2000", "JP2OpenJPEG"},
                  [FORMAT_JPEG] = {"JPEG", "JPEG"},
-                 [FORMAT_PNG] = {"PNG", "PNG"}};
+                 [FORMAT_PNG] = {"PNG", "PNG"},
+                 [FORMAT_ERDAS] = {"ERDAS", "LAN"}};
     static const struct codec codec = {open_decoder, close_decoder, decode};
     struct source *source = SCOPE_NEW(scope, struct source, 1, err);
     if (!source)
@@ -273,6 +274,9 @@ bool dataset_open(struct scope *scope, struct raster *raster, enum format format
         return false;
     if (format == FORMAT_JPEG || format == FORMAT_PNG) /* these decode only from their start */
         source->block_height = (int)raster->height;
+    struct block_grid group = blocks_group(raster, source->block_width, source->block_height);
+    source->block_width = (int)group.width;
+    source->block_height = (int)group.height;
     struct block_grid grid = {source->block_width, source->block_height, .codec = &codec, .context = source};
-    return raster->reader || blocks_attach(scope, raster, &grid, err);
+    return raster->read || blocks_attach(scope, raster, &grid, err);
 }

@@ -7,4 +7,7 @@ struct file {
     const char *path;     /* on the server, or inside an archive; NULL for an input that was not given */
     const char *variable; /* what followed '#', or NULL */
     const char *scratch;  /* the job's folder for temporary files, where an archive is unpacked */
+    /* Of a stack, whose own path is empty: the rasters whose bands it joins. */
+    const struct file *members;
+    int member_count;
 };

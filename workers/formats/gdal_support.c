@@ -27,6 +27,7 @@ static void start_once(void) {
     GDALRegister_ENVI();
     GDALRegister_JPEG();
     GDALRegister_PNG();
+    GDALRegister_LAN();
 }
 
 void formats_start(void) {

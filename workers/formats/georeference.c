@@ -37,6 +37,10 @@ static bool reproject(const char *from_wkt, const char *to_wkt, int count, doubl
     return ok;
 }
 
+const char *georeference_wgs84(void) {
+    return SRS_WKT_WGS84_LAT_LONG;
+}
+
 struct affine georeference_affine(const struct georeference *georeference) {
     const double *t = georeference->transform;
     return (struct affine){t[1], t[2], t[0], t[4], t[5], t[3]};

@@ -1,96 +1,238 @@
-/* MATLAB files of versions 5 to 7, through matio. */
-#include "workers/formats/gdal_support.h"
-#include "workers/formats/mat.h"
+/* MATLAB files of versions 5 to 7: a header, then a chain of elements, each a variable that may be
+ * compressed. A numeric variable holds its flags, its lengths, its name and its samples, each behind a tag of
+ * type and size. The matio library is not used, because it reads a compressed variable only whole. */
+#include "workers/formats/container.h"
 #include "workers/formats/readers.h"
 
-#include <matio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
-enum { FILE_HEADER_BYTES = 128 };
+enum {
+    FILE_HEADER_BYTES = 128,
+    TAG_BYTES = 8,
+    HEAD_BYTES = 512, /* enough for all that comes before the samples */
+    INPUT_BYTES = 64 << 10,
+    MOST_AXES = 32,
+    DEFLATE_MAX_RATIO = 1032,
+    TAG_MATRIX = 14,
+    TAG_COMPRESSED = 15,
+    FLAG_COMPLEX = 0x800,
+    CLASS_DOUBLE = 6,
+};
 
-/* matio reports some failures only to its log. */
-static char matio_complaint[200];
+struct matfile {
+    const struct file *file;
+    int descriptor;
+    bool swapped;
+};
 
-static void note_complaint(int level,
-                           char *message) { // NOLINT(readability-non-const-parameter): matio's type
-    if (level <= MATIO_LOG_LEVEL_CRITICAL && !*matio_complaint)
-        (void)snprintf(matio_complaint, sizeof matio_complaint, "%.*s", (int)strcspn(message, "\n"), message);
-}
+struct element {
+    int64_t offset, bytes; /* in the file, after its tag */
+    bool compressed;
+    int64_t head_bytes, sample_bytes; /* once it is inflated */
+    enum sample_type stored_type;
+};
+
+struct inflater {
+    struct matfile matfile;
+    struct element element;
+    z_stream stream;
+    int64_t taken, given;
+    bool ended;
+    unsigned char input[INPUT_BYTES];
+};
 
 static bool damaged(const struct file *file, struct error *err) {
-    return library_fail(err, ERROR_FILE, file, "is a damaged MATLAB file", matio_complaint);
+    return FAIL(err, ERROR_FILE, file->field, "%s is a damaged MATLAB file. Save or upload it again.",
+                file->address);
 }
 
-/* A file is a chain of elements, each with its length; matio reads a missing end as zeros.
- */
-static bool check_chain(const struct file *file, int descriptor, int64_t size, struct error *err) {
-    uint16_t mark;
-    if (!blocks_read_stored(file, descriptor, &mark, sizeof mark, FILE_HEADER_BYTES - sizeof mark, 1, err))
-        return false;
-    uint32_t tag[2];
-    int64_t at = FILE_HEADER_BYTES;
-    for (int i = 0; i <= MAT_MAX_VARIABLES && at + (int64_t)sizeof tag <= size;
-         i++, at += (int64_t)sizeof tag + tag[1])
-        if (!blocks_read_stored(file, descriptor, tag, sizeof tag, (uint64_t)at,
-                                mark == ('M' << 8 | 'I') ? 1 : 4, err))
-            return false;
-    return file_check_length(file, size, at, err);
+static void end_inflater(void *inflater) {
+    (void)inflateEnd(&((struct inflater *)inflater)->stream);
 }
 
-static bool describe(const matvar_t *found, struct variable *variable) {
-    static const enum sample_type types[] = {
-        [MAT_C_DOUBLE] = SAMPLE_F64, [MAT_C_SINGLE] = SAMPLE_F32, [MAT_C_INT8] = SAMPLE_I8,
-        [MAT_C_UINT8] = SAMPLE_U8,   [MAT_C_INT16] = SAMPLE_I16,  [MAT_C_UINT16] = SAMPLE_U16,
-        [MAT_C_INT32] = SAMPLE_I32,  [MAT_C_UINT32] = SAMPLE_U32, [MAT_C_INT64] = SAMPLE_I64,
-        [MAT_C_UINT64] = SAMPLE_U64};
-    if (found->class_type < MAT_C_DOUBLE || found->class_type > MAT_C_UINT64 || found->isComplex ||
-        !found->name || !found->dims || found->rank < 2 || found->rank > 3 ||
-        strlen(found->name) >= sizeof variable->name)
+static struct inflater *start_inflater(struct scope *scope, const struct matfile *matfile,
+                                       const struct element *element, struct error *err) {
+    struct inflater *inflater = SCOPE_NEW(scope, struct inflater, 1, err);
+    if (!inflater)
+        return NULL;
+    if (inflateInit(&inflater->stream) != Z_OK)
+        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory left to read %s.",
+                         matfile->file->address);
+    inflater->matfile = *matfile;
+    inflater->element = *element;
+    return scope_defer(scope, end_inflater, inflater, err) ? inflater : NULL;
+}
+
+/* Gives up to `bytes`, which is fewer only at the end of the stream. Returns how many, or -1. */
+static int64_t inflate_some(struct inflater *self, void *to, int64_t bytes, struct error *err) {
+    z_stream *stream = &self->stream;
+    stream->next_out = to;
+    stream->avail_out = (uInt)bytes;
+    while (stream->avail_out && !self->ended) {
+        int64_t next = LESSER(self->element.bytes - self->taken, INPUT_BYTES);
+        if (!stream->avail_in && next > 0) {
+            if (!blocks_read_stored(self->matfile.file, self->matfile.descriptor, self->input, next,
+                                    (uint64_t)(self->element.offset + self->taken), 1, err))
+                return -1;
+            stream->next_in = self->input;
+            stream->avail_in = (uInt)next;
+            self->taken += next;
+        }
+        int status = inflate(stream, Z_NO_FLUSH);
+        /* Some versions of MATLAB leave out the end of the stream. */
+        self->ended = status == Z_STREAM_END || (status == Z_BUF_ERROR && next == 0);
+        if (status != Z_OK && !self->ended)
+            return damaged(self->matfile.file, err) - 1;
+    }
+    return bytes - stream->avail_out;
+}
+
+static bool inflate_exactly(struct inflater *self, void *to, int64_t bytes, struct error *err) {
+    int64_t count = inflate_some(self, to, bytes, err);
+    return count == bytes || (count >= 0 && damaged(self->matfile.file, err));
+}
+
+/* Slabs come in the order of the file. After the last, only padding may be left before the checksum. */
+static bool read_slab(void *context, const struct slab *slab, void *to, struct error *err) {
+    struct inflater *self = context;
+    int size = sample_size(self->element.stored_type);
+    int64_t bytes = slab->count[0] * slab->count[1] * slab->count[2] * size;
+    char head[HEAD_BYTES];
+    if ((!self->given && !inflate_exactly(self, head, self->element.head_bytes, err)) ||
+        !inflate_exactly(self, to, bytes, err))
         return false;
-    *variable = (struct variable){.type = types[found->class_type], .shape = {1, 1, 1}};
-    memcpy(variable->name, found->name, strlen(found->name));
-    for (int i = 0; i < found->rank; i++)
-        variable->shape[i] = (int64_t)LESSER(found->dims[i], (size_t)INT64_MAX);
+    samples_swap(to, bytes, self->matfile.swapped ? size : 1);
+    self->given += bytes;
+    return self->given < self->element.sample_bytes || (inflate_some(self, head, sizeof head, err) >= 0 &&
+                                                        (self->ended || damaged(self->matfile.file, err)));
+}
+
+static bool open_variable(struct scope *scope, const struct container *container,
+                          const struct variable *variable, struct array_source *source,
+                          enum sample_type *type, struct error *err) {
+    const struct matfile *matfile = container->own;
+    const struct element *element = variable->own;
+    *type = element->stored_type;
+    if (element->compressed) {
+        *source =
+            (struct array_source){.read = read_slab, start_inflater(scope, matfile, element, err), {1, 1, 1}};
+        return source->context;
+    }
+    *source = (struct array_source){matfile->descriptor, (uint64_t)(element->offset + element->head_bytes),
+                                    .swapped = matfile->swapped};
     return true;
 }
 
-static void close_file(void *mat) {
-    (void)Mat_Close(mat);
+/* The start of an element, with zeros after its end. */
+struct head {
+    unsigned char bytes[HEAD_BYTES];
+    bool swapped;
+    int64_t at;
+};
+
+struct part {
+    uint32_t type;
+    int64_t start, bytes;
+};
+
+static uint32_t word_at(const struct head *head, int64_t at) {
+    uint32_t word = 0;
+    if (at + (int64_t)sizeof word <= HEAD_BYTES)
+        memcpy(&word, head->bytes + at, sizeof word);
+    return head->swapped ? __builtin_bswap32(word) : word;
 }
 
-/* Returns the samples, which matio has widened from their stored type to their class. */
-static const void *load(struct scope *scope, const struct matfile *matfile, const struct variable *variable,
-                        struct error *err) {
-    *matio_complaint = '\0';
-    matvar_t *loaded = Mat_VarRead(matfile->handle, variable->name);
-    int64_t bytes =
-        variable->shape[0] * variable->shape[1] * variable->shape[2] * sample_size(variable->type);
-    void *samples = loaded && loaded->nbytes == (size_t)bytes && !*matio_complaint ? loaded->data : NULL;
-    if (samples)
-        loaded->mem_conserve = true; /* the samples outlive the variable */
-    Mat_VarFree(loaded);
-    return (samples ? scope_defer(scope, free, samples, err) : damaged(matfile->file, err)) ? samples : NULL;
+/* A part of up to four bytes shares one word with its size, and fills the other. */
+static struct part next_part(struct head *head) {
+    uint32_t first = word_at(head, head->at);
+    struct part part = first >> 16 ? (struct part){first & 0xffff, head->at + 4, first >> 16}
+                                   : (struct part){first, head->at + TAG_BYTES, word_at(head, head->at + 4)};
+    head->at = ROUND_UP(part.start + part.bytes, TAG_BYTES);
+    return part;
 }
 
-bool mat5_open(struct scope *scope, struct matfile *matfile, int descriptor, int64_t size,
-               struct error *err) {
-    const struct file *file = matfile->file;
-    (void)Mat_LogInitFunc("swathd", note_complaint);
-    *matio_complaint = '\0';
-    if (!check_chain(file, descriptor, size, err))
+static bool find_stored_type(uint32_t tag, enum sample_type *type) {
+    static const uint32_t tags[] = {
+        [SAMPLE_I8] = 1,  [SAMPLE_U8] = 2,  [SAMPLE_I16] = 3, [SAMPLE_U16] = 4,  [SAMPLE_I32] = 5,
+        [SAMPLE_U32] = 6, [SAMPLE_F32] = 7, [SAMPLE_F64] = 9, [SAMPLE_I64] = 12, [SAMPLE_U64] = 13};
+    for (*type = SAMPLE_U8; *type <= SAMPLE_F64; ++*type)
+        if (tags[*type] == tag)
+            return true;
+    return false;
+}
+
+static bool add_variable(struct scope *scope, struct container *container, struct head *head,
+                         struct element *element, struct error *err) {
+    static const enum sample_type classes[] = {SAMPLE_F64, SAMPLE_F32, SAMPLE_I8,  SAMPLE_U8,  SAMPLE_I16,
+                                               SAMPLE_U16, SAMPLE_I32, SAMPLE_U32, SAMPLE_I64, SAMPLE_U64};
+    uint32_t flags = word_at(head, next_part(head).start);
+    int class = (int)(flags & 0xff) - CLASS_DOUBLE;
+    struct part axes = next_part(head), name = next_part(head), samples = next_part(head);
+    int rank = (int)(axes.bytes / 4);
+    /* A variable with no name holds the workings of objects. */
+    if (class < 0 || class >= COUNT_OF(classes) || flags & FLAG_COMPLEX || rank > MOST_AXES || !name.bytes)
+        return container_add(scope, container, "", 0, err);
+    int64_t lengths[MOST_AXES];
+    double count = 1;
+    for (int i = 0; i < rank; i++)
+        count *= (double)(lengths[rank - 1 - i] = word_at(head, axes.start + 4 * (int64_t)i));
+    element->head_bytes = samples.start;
+    element->sample_bytes = samples.bytes;
+    int64_t room = element->bytes * (element->compressed ? DEFLATE_MAX_RATIO : 1);
+    if (rank < 2 || samples.start > HEAD_BYTES || samples.start + samples.bytes > room ||
+        !find_stored_type(samples.type, &element->stored_type) ||
+        count * sample_size(element->stored_type) != (double)samples.bytes)
+        return damaged(container->file, err);
+    struct variable *variable =
+        container_add(scope, container, (const char *)head->bytes + name.start, (size_t)name.bytes, err);
+    if (!variable)
         return false;
-    if (!(matfile->handle = Mat_Open(file->path, MAT_ACC_RDONLY)))
-        return damaged(file, err);
-    if (!scope_defer(scope, close_file, matfile->handle, err))
+    variable->own = element;
+    variable_set_shape(variable, classes[class], rank, lengths);
+    return true;
+}
+
+static bool read_element(struct scope *scope, struct container *container, struct element *element,
+                         struct error *err) {
+    SCOPED struct scope local = {0};
+    const struct matfile *matfile = container->own;
+    /* A compressed element holds a plain one, tag and all. */
+    struct head head = {.swapped = matfile->swapped, .at = element->compressed ? TAG_BYTES : 0};
+    struct inflater *inflater = element->compressed ? start_inflater(&local, matfile, element, err) : NULL;
+    bool read = element->compressed ? inflater && inflate_some(inflater, head.bytes, HEAD_BYTES, err) >= 0
+                                    : blocks_read_stored(matfile->file, matfile->descriptor, head.bytes,
+                                                         LESSER(element->bytes, HEAD_BYTES),
+                                                         (uint64_t)element->offset, 1, err);
+    return read && add_variable(scope, container, &head, element, err);
+}
+
+bool mat5_open(struct scope *scope, struct container *container, struct error *err) {
+    const struct file *file = container->file;
+    struct matfile *matfile = container->own = SCOPE_NEW(scope, struct matfile, 1, err);
+    int64_t size = 0;
+    uint16_t mark;
+    int descriptor = matfile ? file_open(scope, file, &size, err) : -1;
+    if (descriptor < 0 || !file_check_length(file, size, FILE_HEADER_BYTES, err) ||
+        !blocks_read_stored(file, descriptor, &mark, sizeof mark, FILE_HEADER_BYTES - sizeof mark, 1, err))
         return false;
-    for (matvar_t *found;
-         matfile->seen <= MAT_MAX_VARIABLES && (found = Mat_VarReadNextInfo(matfile->handle));) {
-        matfile->count +=
-            ++matfile->seen <= MAT_MAX_VARIABLES && describe(found, &matfile->variables[matfile->count]);
-        Mat_VarFree(found);
+    *matfile = (struct matfile){file, descriptor, mark != ('M' << 8 | 'I')};
+    container->format = "MATLAB";
+    container->open = open_variable;
+    uint32_t tag[2];
+    for (int64_t at = FILE_HEADER_BYTES; at + TAG_BYTES <= size; at += TAG_BYTES + (int64_t)tag[1]) {
+        struct element *element = SCOPE_NEW(scope, struct element, 1, err);
+        if (!element || !blocks_read_stored(file, descriptor, tag, TAG_BYTES, (uint64_t)at,
+                                            matfile->swapped ? 4 : 1, err))
+            return false;
+        if (!tag[0] && !tag[1] && container->count)
+            break; /* padding */
+        if (tag[0] != TAG_MATRIX && tag[0] != TAG_COMPRESSED)
+            return damaged(file, err);
+        *element = (struct element){at + TAG_BYTES, tag[1], .compressed = tag[0] == TAG_COMPRESSED};
+        if (!file_check_length(file, size, element->offset + element->bytes, err) ||
+            !read_element(scope, container, element, err))
+            return false;
     }
-    matfile->load = load;
-    /* An object or table that matio cannot describe does the arrays no harm. */
-    return matfile->count > 0 || !*matio_complaint || damaged(file, err);
+    return true;
 }

@@ -72,7 +72,7 @@ static int64_t read_header(const struct file *file, int descriptor, char header[
     return blocks_read_stored(file, descriptor, header, length, (uint64_t)begin, 1, err) ? begin + length : 0;
 }
 
-bool npy_open(struct scope *scope, struct raster *raster, struct error *err) {
+bool npy_open(struct scope *scope, struct raster *raster, enum band_place place, struct error *err) {
     const struct file *file = &raster->file;
     char header[HEADER_MAX_BYTES];
     int64_t size, shape[MAX_RANK] = {1, 1, 1};
@@ -95,13 +95,11 @@ bool npy_open(struct scope *scope, struct raster *raster, struct error *err) {
                     "%s is a %d-dimensional array. Save it as rows x columns, or rows x columns x bands.",
                     file->address, rank);
     struct band_tables tables;
-    if (!raster_set_shape(scope, raster, shape[1], shape[0], shape[2], type, &tables, err) ||
-        !file_check_length(file, size, offset + shape[0] * shape[1] * shape[2] * sample_size(type), err))
-        return false;
+    struct array array = {.source = {descriptor, (uint64_t)offset, .swapped = swapped}};
+    array_order(&array, place == BANDS_UNSTATED || rank == 2 ? BANDS_LAST : place, fortran);
+    const int64_t lengths[] = {shape[fortran ? 2 : 0], shape[1], shape[fortran ? 0 : 2]};
     raster->format = "NumPy";
-    raster->interleave = fortran || raster->bands == 1 ? INTERLEAVE_BSQ : INTERLEAVE_BIP;
-    if (fortran)
-        return array_attach(scope, raster,
-                            &(struct column_major){NULL, descriptor, (uint64_t)offset, swapped}, err);
-    return blocks_attach_dense(scope, raster, descriptor, (uint64_t)offset, swapped, err);
+    return array_set_shape(scope, raster, &array, lengths, type, &tables, err) &&
+           file_check_length(file, size, offset + raster_bytes(raster), err) &&
+           array_attach(scope, raster, &array, err);
 }

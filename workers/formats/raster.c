@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define READABLE "GeoTIFF, ENVI, JPEG 2000, JPEG, PNG, .mat or .npy"
+#define READABLE "GeoTIFF, ENVI, JPEG 2000, JPEG, PNG, ERDAS .lan, netCDF, HDF5, .mat or .npy"
 
 #define SIGNATURE(bytes, format, name) \
     { bytes, sizeof(bytes) - 1, format, name }
@@ -35,12 +35,13 @@ static const struct signature {
     SIGNATURE("\xef\xbb\xbf"
               "ENVI",
               FORMAT_ENVI, NULL),
-    SIGNATURE("\x89HDF\r\n", FORMAT_OTHER, "an HDF5 or netCDF-4 file"),
+    SIGNATURE("\x89HDF\r\n", FORMAT_HDF5, NULL),
     SIGNATURE("\x0e\x03\x13\x01", FORMAT_OTHER, "an HDF4 file"),
-    SIGNATURE("CDF\1", FORMAT_OTHER, "a netCDF file"),
-    SIGNATURE("CDF\2", FORMAT_OTHER, "a netCDF file"),
-    SIGNATURE("HEAD74", FORMAT_OTHER, "an ERDAS file"),
-    SIGNATURE("HEADER", FORMAT_OTHER, "an ERDAS file"),
+    SIGNATURE("CDF\1", FORMAT_NETCDF, NULL),
+    SIGNATURE("CDF\2", FORMAT_NETCDF, NULL),
+    SIGNATURE("CDF\5", FORMAT_NETCDF, NULL),
+    SIGNATURE("HEAD74", FORMAT_ERDAS, NULL),
+    SIGNATURE("HEADER", FORMAT_ERDAS, NULL),
     SIGNATURE("EHFA_HEADER", FORMAT_OTHER, "an ERDAS Imagine file"),
     SIGNATURE("<VRTDataset", FORMAT_OTHER, "a GDAL virtual raster"),
 };
@@ -182,6 +183,21 @@ static bool open_only_member(struct scope *scope, struct raster *raster, struct 
     return true;
 }
 
+/* Takes "bands_first" or the like from the end of what followed '#', where a ':' parts it from any name. */
+static bool take_band_place(struct scope *scope, struct file *file, enum band_place *place,
+                            struct error *err) {
+    static const char *const names[] = {
+        [BANDS_FIRST] = "bands_first", [BANDS_MIDDLE] = "bands_middle", [BANDS_LAST] = "bands_last"};
+    const char *text = file->variable ? file->variable : "", *colon = strrchr(text, ':');
+    for (*place = BANDS_FIRST; *place != BANDS_UNSTATED; ++*place)
+        if (strcmp(colon ? colon + 1 : text, names[*place]) == 0) {
+            file->variable = NULL;
+            return !colon || colon == text ||
+                   (file->variable = scope_printf(scope, err, "%.*s", (int)(colon - text), text));
+        }
+    return true;
+}
+
 static bool open_file(struct scope *scope, struct raster *raster, const struct raster *image,
                       bool may_be_folder, struct error *err) {
     const struct file *file = &raster->file;
@@ -198,14 +214,24 @@ static bool open_file(struct scope *scope, struct raster *raster, const struct r
     if (format == FORMAT_OTHER)
         return FAIL(err, ERROR_FILE, file->field, "%s is %s, which is not read. Convert it to " READABLE ".",
                     file->address, signature->name);
-    if (file->variable && format != FORMAT_MAT)
+    bool has_variables = format == FORMAT_MAT || format == FORMAT_HDF5 || format == FORMAT_NETCDF;
+    enum band_place place = BANDS_UNSTATED;
+    if ((has_variables || format == FORMAT_NPY) && !take_band_place(scope, &raster->file, &place, err))
+        return false;
+    if (file->variable && !has_variables)
         return FAIL(err, ERROR_INPUT, file->field, "%s has no variables to pick from. Leave out \"#%s\".",
                     file->address, file->variable);
     if (format == FORMAT_ENVI)
         return envi_open(scope, raster, signature ? file : &header, signature != NULL, err);
-    if (format == FORMAT_MAT)
-        return mat_open(scope, raster, image, err);
-    return format == FORMAT_NPY ? npy_open(scope, raster, err) : dataset_open(scope, raster, format, err);
+    if (has_variables)
+        return variables_open(scope, raster, format, place, image, err);
+    return format == FORMAT_NPY ? npy_open(scope, raster, place, err)
+                                : dataset_open(scope, raster, format, err);
+}
+
+bool raster_open_in_place(struct scope *scope, struct raster *raster, const struct raster *image,
+                          struct error *err) {
+    return raster->file.members ? stack_open(scope, raster, err) : open_file(scope, raster, image, true, err);
 }
 
 struct raster *raster_open_plane(struct scope *scope, const struct file *file, const struct raster *image,
@@ -214,9 +240,15 @@ struct raster *raster_open_plane(struct scope *scope, const struct file *file, c
     if (!raster)
         return NULL;
     raster->file = *file;
-    return open_file(scope, raster, image, true, err) ? raster : NULL;
+    return raster_open_in_place(scope, raster, image, err) ? raster : NULL;
 }
 
 struct raster *raster_open(struct scope *scope, const struct file *file, struct error *err) {
     return raster_open_plane(scope, file, NULL, err);
+}
+
+bool raster_read(struct raster *raster, int64_t first_row, int64_t rows, void *data, struct error *err) {
+    if (first_row < 0 || rows < 0 || rows > raster->height - first_row)
+        return FAIL(err, ERROR_INTERNAL, NULL, "Rows outside %s were asked for.", raster->file.address);
+    return rows == 0 || raster->read(raster->context, first_row, rows, data, err);
 }

@@ -10,6 +10,9 @@
 #define RASTER_MAX_BANDS 8192
 #define RASTER_MAX_BYTES (INT64_C(1) << 40)
 #define RASTER_MAX_BLOCK_BYTES (INT64_C(1) << 30) /* one row of all bands, or one compressed block */
+/* A raster may decode to this many bytes, or to so many times the size of its file if that is more. */
+#define RASTER_FREE_BYTES (INT64_C(4) << 30)
+#define RASTER_MAX_EXPANSION 10000
 
 struct georeference {
     bool has_transform;
@@ -22,6 +25,9 @@ struct affine georeference_affine(const struct georeference *georeference);
 
 /* The CRS in brief, as "EPSG:32633", or else its name or its PROJ string; empty where there is none. */
 void georeference_name(const struct georeference *georeference, char *name, size_t capacity);
+
+/* Longitude and latitude, as WKT. */
+const char *georeference_wgs84(void);
 
 /* Whether two rasters of that size cover the same ground, pixel for pixel. True unless both are placed. */
 bool georeference_agrees(const struct georeference *a, const struct georeference *b, int64_t width,
@@ -55,8 +61,17 @@ struct raster {
     const char *const *class_names; /* by class number, from 0; each may be NULL */
     int class_name_count;
     const char *warning; /* a sentence on what had to be assumed, for job_warn; or NULL */
-    struct raster_reader *reader;
+    /* May be set after opening, as in struct task, so that a read that takes long can be cancelled. */
+    bool (*progress)(void *watcher, double fraction, const char *stage, struct error *err);
+    void *watcher;
+    /* What raster_read calls. */
+    bool (*read)(void *context, int64_t first_row, int64_t rows, void *data, struct error *err);
+    void *context;
 };
+
+static inline int64_t raster_bytes(const struct raster *raster) {
+    return raster->width * raster->height * raster->bands * sample_size(raster->type);
+}
 
 /* The raster stays open until the scope closes. A folder or archive that holds one raster stands for it. */
 struct raster *raster_open(struct scope *scope, const struct file *file, struct error *err);

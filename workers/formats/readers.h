@@ -1,6 +1,7 @@
 /* Between raster.c and the reader of each format. A reader finds `file` set in the raster, and fills the
  * rest. */
 #pragma once
+#include "workers/formats/array.h"
 #include "workers/formats/blocks.h"
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
@@ -10,8 +11,11 @@ enum format {
     FORMAT_JPEG2000,
     FORMAT_JPEG,
     FORMAT_PNG,
+    FORMAT_ERDAS,
     FORMAT_NPY,
     FORMAT_MAT,
+    FORMAT_HDF5,
+    FORMAT_NETCDF,
     FORMAT_ENVI,
     FORMAT_OTHER
 };
@@ -20,15 +24,23 @@ bool envi_open(struct scope *scope, struct raster *raster, const struct file *he
                struct error *err);
 /* Leaves header->path NULL where the data file has no header. */
 bool envi_find_header(struct scope *scope, const struct file *data, struct file *header, struct error *err);
-bool npy_open(struct scope *scope, struct raster *raster, struct error *err);
-/* `image` is as for raster_open_plane, or NULL. */
-bool mat_open(struct scope *scope, struct raster *raster, const struct raster *image, struct error *err);
-/* What GDAL describes: TIFF, JPEG 2000, JPEG or PNG. */
+bool npy_open(struct scope *scope, struct raster *raster, enum band_place place, struct error *err);
+/* MATLAB, HDF5 or netCDF. `image` is as for raster_open_plane, or NULL. */
+bool variables_open(struct scope *scope, struct raster *raster, enum format format, enum band_place place,
+                    const struct raster *image, struct error *err);
+bool stack_open(struct scope *scope, struct raster *raster, struct error *err);
+/* Makes a raster of the bands of others, which are open. */
+bool stack_join(struct scope *scope, struct raster *raster, struct raster *members, int count,
+                struct error *err);
+/* Picks the reader. */
+bool raster_open_in_place(struct scope *scope, struct raster *raster, const struct raster *image,
+                          struct error *err);
+/* What GDAL describes: TIFF, JPEG 2000, JPEG, PNG or ERDAS. */
 bool dataset_open(struct scope *scope, struct raster *raster, enum format format, struct error *err);
 /* Of a GDALDatasetH. */
 bool dataset_georeference(struct scope *scope, void *dataset, struct georeference *georeference,
                           struct error *err);
-/* For a TIFF that is described already. Leaves `reader` NULL where the samples need GDAL to interpret them.
+/* For a TIFF that is described already. Leaves `read` NULL where the samples need GDAL to interpret them.
  */
 bool tiff_attach(struct scope *scope, struct raster *raster, struct error *err);
 
@@ -56,14 +68,3 @@ int file_open(struct scope *scope, const struct file *file, int64_t *size, struc
 
 /* Refuses a file of `size` bytes that should hold `needed`. */
 bool file_check_length(const struct file *file, int64_t size, int64_t needed, struct error *err);
-
-/* An array whose rows vary fastest, then its columns, in a file or in memory. Its bands are outermost where
- * the raster is BSQ, and innermost of all where it is BIP. */
-struct column_major {
-    const char *memory; /* or NULL, and then: */
-    int descriptor;
-    uint64_t offset;
-    bool swapped;
-};
-bool array_attach(struct scope *scope, struct raster *raster, const struct column_major *array,
-                  struct error *err);

@@ -10,9 +10,16 @@
 #include <tiffio.h>
 
 #define MAX_BLOCKS (1 << 24)
+enum { WORTH_A_READ_BYTES = 8 << 10 }; /* smaller stored blocks go through libtiff's buffered stream */
+
+struct layout {
+    struct block_grid stored, groups; /* the file's blocks, and those that we decode, each one or several */
+};
 
 struct decoder {
     const struct raster *raster;
+    const struct layout *layout;
+    char *tile; /* where a group is several tiles wide, room for one */
     VSILFILE *stream;
     TIFF *tiff;
     uint64_t size;
@@ -59,11 +66,11 @@ static void close_decoder(void *object) {
         TIFFClose(decoder->tiff);
     if (decoder->stream)
         (void)VSIFCloseL(decoder->stream);
+    free(decoder->tile);
     free(decoder);
 }
 
 static void *open_decoder(const struct raster *raster, void *context, struct error *err) {
-    (void)context;
     struct decoder *decoder = calloc(1, sizeof *decoder);
     TIFFOpenOptions *options = decoder ? TIFFOpenOptionsAlloc() : NULL;
     if (!options) {
@@ -74,6 +81,7 @@ static void *open_decoder(const struct raster *raster, void *context, struct err
     TIFFOpenOptionsSetErrorHandlerExtR(options, note_complaint, decoder);
     TIFFOpenOptionsSetWarningHandlerExtR(options, note_complaint, NULL);
     decoder->raster = raster;
+    decoder->layout = context;
     if ((decoder->stream = VSIFOpenL(raster->file.path, "rb"))) {
         decoder->size = stream_seek(decoder, 0, SEEK_END);
         (void)stream_seek(decoder, 0, SEEK_SET);
@@ -93,13 +101,34 @@ static int64_t block_pitch(TIFF *tiff) {
     return TIFFIsTiled(tiff) ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
 }
 
-static bool decode(void *object, const struct block *block, void *samples, struct error *err) {
-    struct decoder *decoder = object;
-    int64_t bytes = block->rows * block_pitch(decoder->tiff);
+static bool decode_one(struct decoder *decoder, int64_t index, void *samples, int64_t bytes,
+                       struct error *err) {
     *decoder->complaint = '\0';
     tmsize_t decoded = (TIFFIsTiled(decoder->tiff) ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(
-        decoder->tiff, (uint32_t)block->index, samples, bytes);
+        decoder->tiff, (uint32_t)index, samples, bytes);
     return decoded == bytes || damaged(decoder, err);
+}
+
+static bool decode(void *object, const struct block *group, void *samples, struct error *err) {
+    struct decoder *decoder = object;
+    const struct block_grid *stored = &decoder->layout->stored;
+    int64_t pitch = block_pitch(decoder->tiff), across = decoder->layout->groups.width / stored->width;
+    if (across > 1 && !decoder->tile && !(decoder->tile = malloc((size_t)(pitch * stored->height))))
+        return FAIL(err, ERROR_MEMORY, NULL, "The server has no memory left to read %s.",
+                    decoder->raster->file.address);
+    for (int64_t y = 0; y * stored->height < group->rows; y++) {
+        struct block first = block_at(decoder->raster, stored, group->plane, group->column / stored->width,
+                                      group->row / stored->height + y);
+        char *to = (char *)samples + y * stored->height * across * pitch;
+        for (int64_t x = 0; x * stored->width < group->width; x++) {
+            if (!decode_one(decoder, first.index + x, across > 1 ? decoder->tile : to, first.rows * pitch,
+                            err))
+                return false;
+            for (int64_t row = 0; across > 1 && row < first.rows; row++)
+                memcpy(to + (row * across + x) * pitch, decoder->tile + row * pitch, (size_t)pitch);
+        }
+    }
+    return true;
 }
 
 static int short_tag(TIFF *tiff, uint32_t tag) {
@@ -165,8 +194,19 @@ static bool survey_blocks(struct scope *scope, struct decoder *decoder, const st
     return true;
 }
 
-bool tiff_attach(struct scope *scope, struct raster *raster, struct error *err) {
+static bool attach_decoder(struct scope *scope, struct raster *raster, const struct block_grid *stored,
+                           struct error *err) {
     static const struct codec codec = {open_decoder, close_decoder, decode};
+    struct layout *layout = SCOPE_NEW(scope, struct layout, 1, err);
+    if (!layout)
+        return false;
+    *layout = (struct layout){*stored, blocks_group(raster, stored->width, stored->height)};
+    layout->groups.codec = &codec;
+    layout->groups.context = layout;
+    return blocks_attach(scope, raster, &layout->groups, err);
+}
+
+bool tiff_attach(struct scope *scope, struct raster *raster, struct error *err) {
     SCOPED struct scope local = {0};
     struct decoder *decoder = open_decoder(raster, NULL, err);
     if (!decoder || !scope_defer(&local, close_decoder, decoder, err))
@@ -188,10 +228,9 @@ bool tiff_attach(struct scope *scope, struct raster *raster, struct error *err) 
     bool stored = short_tag(tiff, TIFFTAG_COMPRESSION) == COMPRESSION_NONE;
     if (stored && !survey.whole)
         return damaged(decoder, err);
-    if (!stored || file_is_virtual(&raster->file)) {
-        grid.codec = &codec;
-        return blocks_attach(scope, raster, &grid, err);
-    }
+    bool scattered = !survey.contiguous && block_pitch(tiff) < WORTH_A_READ_BYTES / grid.height;
+    if (!stored || scattered || file_is_virtual(&raster->file))
+        return attach_decoder(scope, raster, &grid, err);
     int64_t size;
     grid.offsets = survey.offsets;
     grid.swapped = TIFFIsByteSwapped(tiff);
