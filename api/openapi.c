@@ -86,7 +86,9 @@ static json_t *make_contents(void) {
         "html": {"text/html": {"schema": {"type": "string"}}},
         "text": {"text/plain": {"schema": {"type": "string"}}},
         "metrics": {"text/plain; version=0.0.4": {"schema": {"type": "string"}}},
-        "events": {"text/event-stream": {"schema": {"type": "string"}}},
+        "events": {"text/event-stream": {"schema": {"type": "object", "description": "Each event.", "properties": {
+            "event": {"type": "string", "enum": ["status", "overflow"]},
+            "data": {"type": "string", "description": "For a status event, the job's status as JSON."}}}}},
         "upload": {"*/*": {"schema": {"type": "string", "format": "binary"}}},
         "bytes": {"application/json": {"schema": {"description": "A folder's listing, or a file that is JSON."}},
                   "*/*": {"schema": {"type": "string", "format": "binary"}}},
