@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { COMPARED_MOST = 64, LIST_MOST = 10000, NAME_LONGEST = 256 };
+enum { COMPARED_MOST = 64, LIST_MOST = 10000, STACK_MOST = 1000, NAME_LONGEST = 256 };
 
 /* Levenshtein's, without regard to case. */
 static int edit_distance(const char *a, const char *b) {
@@ -128,6 +128,25 @@ static json_t *read_file(struct request *request, const char *field, const json_
     return file ? file : FAIL_NULL(err, ERROR_MEMORY, field, "The server has no memory for the request.");
 }
 
+static json_t *read_stack(struct request *request, const char *field, const json_t *members,
+                          struct error *err) {
+    size_t count = json_array_size(members);
+    if (count == 0)
+        return refuse_type(field, "a stack that lists the addresses of its bands", members, err);
+    if (count > STACK_MOST)
+        return FAIL_NULL(err, ERROR_TOO_LARGE, field, "\"%s\" stacks %zu files, and the limit is %d.", field,
+                         count, STACK_MOST);
+    JSON_SCOPED json_t *stack = json_pack("{s[]}", "stack");
+    for (size_t i = 0; i < count; i++) {
+        json_t *member = read_file(request, field, json_array_get(members, i), err);
+        if (!member)
+            return NULL;
+        if (json_array_append_new(json_object_get(stack, "stack"), member) != 0)
+            return FAIL_NULL(err, ERROR_MEMORY, field, "The server has no memory for the request.");
+    }
+    return json_incref(stack);
+}
+
 /* OGC's qualified form, {"value": ..., "mediaType"?: ...}, stands for its value. */
 static json_t *unwrap(json_t *value) {
     json_t *inner = json_object_get(value, "value");
@@ -136,6 +155,8 @@ static json_t *unwrap(json_t *value) {
 
 static json_t *read_value(struct request *request, const json_t *input, json_t *value, struct error *err) {
     const char *field = json_member_text(input, "name"), *type = json_member_text(input, "type");
+    if (strcmp(type, "file") == 0 && json_object_get(value, "stack"))
+        return read_stack(request, field, json_object_get(value, "stack"), err);
     if (strcmp(type, "file") == 0)
         return read_file(request, field, value, err);
     if (strcmp(type, "choice") == 0)

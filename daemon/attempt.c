@@ -47,10 +47,14 @@ void attempt_log(struct attempt *attempt, const char *format, ...) {
     attempt->log_size += (size_t)snprintf(log + attempt->log_size, room, "%s %s\n", now.text, text);
 }
 
-/* Among validated values, only a file is an object. */
+/* Among validated values, only a file or a stack of files is an object. */
 static bool add_path(const struct attempt *attempt, const char *field, json_t *value, struct error *err) {
     SCOPED struct scope scope = {0};
-    if (!json_is_object(value))
+    const json_t *items = json_is_object(value) ? json_object_get(value, "stack") : value;
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (!add_path(attempt, field, json_array_get(items, i), err))
+            return false;
+    if (items)
         return true;
     const char *path = address_resolve_input(&scope, attempt->storage, attempt->job.owner,
                                              json_member_text(value, "address"), field, err);
@@ -64,9 +68,6 @@ static bool add_paths(const struct attempt *attempt, json_t *inputs, struct erro
     json_object_foreach(inputs, field, value) {
         if (!add_path(attempt, field, value, err))
             return false;
-        for (size_t i = 0; i < json_array_size(value); i++)
-            if (!add_path(attempt, field, json_array_get(value, i), err))
-                return false;
     }
     return true;
 }

@@ -32,16 +32,50 @@ static int choice_index(const struct input *input, const char *text) {
     return -1;
 }
 
+static bool store_file(const struct input *input, json_t *value, struct file *file) {
+    file->field = input->name;
+    return json_unpack(value, "{ss ss s?s}", "address", &file->address, "path", &file->path, "variable",
+                       &file->variable) == 0;
+}
+
+static bool store_stack(struct scope *scope, const struct input *input, const json_t *list,
+                        struct file *stack, struct error *err) {
+    int count = (int)json_array_size(list);
+    struct file *members = count ? SCOPE_NEW(scope, struct file, (size_t)count, err) : NULL;
+    if (!members)
+        return false;
+    for (int i = 0; i < count; i++)
+        if (!store_file(input, json_array_get(list, (size_t)i), &members[i]))
+            return false;
+    *stack = (struct file){input->name, .path = "", .members = members, count};
+    stack->address = scope_printf(scope, err, "stack(%s%s%s)", members->address,
+                                  count > 2   ? ", ..., "
+                                  : count > 1 ? ", "
+                                              : "",
+                                  count > 1 ? members[count - 1].address : "");
+    return stack->address;
+}
+
+/* A file as the report shows it. */
+static json_t *show_file(const struct file *file) {
+    if (!file->members)
+        return file->variable && !strchr(file->address, '#')
+                   ? json_sprintf("%s#%s", file->address, file->variable)
+                   : json_string(file->address);
+    json_t *members = json_array();
+    for (int i = 0; i < file->member_count; i++)
+        (void)json_array_append_new(members, show_file(&file->members[i]));
+    return json_pack("{so}", "stack", members);
+}
+
 /* Returns whether the value has the input's type. A name that could not be stored is left NULL. */
 static bool store(struct scope *scope, const struct input *input, json_t *value, void *member,
                   struct error *err) {
     switch (input->type) {
-    case INPUT_FILE: {
-        struct file *file = member;
-        file->field = input->name;
-        return json_unpack(value, "{ss ss s?s}", "address", &file->address, "path", &file->path, "variable",
-                           &file->variable) == 0;
-    }
+    case INPUT_FILE:
+        return json_object_get(value, "stack")
+                   ? store_stack(scope, input, json_object_get(value, "stack"), member, err)
+                   : store_file(input, value, member);
     case INPUT_INTEGER:
         *(int64_t *)member = json_integer_value(value);
         return json_is_integer(value);
@@ -75,14 +109,7 @@ static json_t *decode_one(struct scope *scope, const struct input *input, json_t
     if (input_has_range(input) && (number < input->minimum || number > input->maximum))
         return FAIL_NULL(err, ERROR_INPUT, input->name, "`%s` must be from %.15g to %.15g, not %.15g.",
                          input->name, input->minimum, input->maximum, number);
-    if (input->type != INPUT_FILE)
-        return value;
-    const struct file *file = member;
-    bool adds_variable = file->variable && !strchr(file->address, '#');
-    return json_keep(scope,
-                     adds_variable ? json_sprintf("%s#%s", file->address, file->variable)
-                                   : json_string(file->address),
-                     err);
+    return input->type == INPUT_FILE ? json_keep(scope, show_file(member), err) : value;
 }
 
 /* A default may be a bare value, which stands for a list of one. */

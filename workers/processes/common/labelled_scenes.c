@@ -192,13 +192,13 @@ static bool merge_labels(struct reader *reader, struct error *err) {
     return true;
 }
 
-static bool same_files(const struct list *a, const struct list *b) {
-    const struct file *these = a->items, *those = b->items;
-    bool same = a->count == b->count;
-    for (int i = 0; same && i < a->count; i++)
+static bool same_files(const struct file *these, int count, const struct file *those, int other_count) {
+    bool same = count == other_count;
+    for (int i = 0; same && i < count; i++)
         same = strcmp(these[i].path, those[i].path) == 0 &&
                strcmp(these[i].variable ? these[i].variable : "",
-                      those[i].variable ? those[i].variable : "") == 0;
+                      those[i].variable ? those[i].variable : "") == 0 &&
+               same_files(these[i].members, these[i].member_count, those[i].members, those[i].member_count);
     return same;
 }
 
@@ -224,7 +224,8 @@ bool labelled_scenes_read(struct job *job, const struct scene_inputs *inputs, in
                           struct labelled_scenes *scenes, struct error *err) {
     SCOPED struct scope scope = {0};
     struct reader reader = {scenes, job_task(job)->scope, .scope = &scope};
-    bool apart = inputs->test_image.count && !same_files(&inputs->test_image, &inputs->image);
+    bool apart = inputs->test_image.count && !same_files(inputs->test_image.items, inputs->test_image.count,
+                                                         inputs->image.items, inputs->image.count);
     if (inputs->test_image.count && !inputs->test_labels.count)
         return FAIL(err, ERROR_INPUT, "test_labels", "`test_image` needs `test_labels`.");
     if (!pairing_match(reader.owner, &inputs->image, &inputs->labels, &reader.training, err) ||

@@ -56,7 +56,7 @@ static int by_key(const void *left, const void *right) {
 static bool list_members(struct scope *scope, const struct file *file, struct members *members,
                          struct error *err) {
     struct file only = *file;
-    const char *name = file_name(file);
+    const char *name = file_name(file->members ? file->members : file);
     struct folder folder = {&only, &name, .count = 1};
     if (file_is_folder(file) && !folder_list_rasters(scope, file, &folder, err))
         return false;
