@@ -3,6 +3,7 @@
 #include "api/inputs.h"
 #include "api/order_ranks.h"
 #include "base/common.h"
+#include "base/json_bounds.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -19,6 +20,11 @@ static json_t *parse_body(const struct request *request, struct error *err) {
     size_t skipped = request->body_size >= strlen(mark) && memcmp(request->body, mark, strlen(mark)) == 0
                          ? strlen(mark)
                          : 0;
+    if (!json_within_bounds(request->body, request->body_size))
+        return FAIL_NULL(
+            err, ERROR_TOO_LARGE, "body",
+            "A request may hold at most %d values, nested at most %d deep. Give many files as a folder.",
+            JSON_MOST_VALUES, JSON_MOST_DEPTH);
     json_error_t fault;
     json_t *body = json_loadb(request->body + skipped, request->body_size - skipped,
                               JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);

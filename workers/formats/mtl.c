@@ -34,7 +34,9 @@ static char *trim(char *text) {
 /* Copies both strings, and trims the value. */
 static bool add(struct scope *scope, struct mtl *mtl, const char *key, const char *value, struct error *err) {
     if (mtl->count == MOST_ENTRIES)
-        return malformed(mtl, "it has far too many keys", err);
+        return FAIL(err, ERROR_TOO_LARGE, mtl->file.field,
+                    "%s has more than %d keys, the limit for an MTL. Is it the right file?",
+                    mtl->file.address, MOST_ENTRIES);
     char *copy = scope_printf(scope, err, "%s", value);
     struct mtl_entry *entry = &mtl->entries[mtl->count++];
     *entry = (struct mtl_entry){scope_printf(scope, err, "%s", key), copy ? trim(copy) : NULL};
