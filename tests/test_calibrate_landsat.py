@@ -41,6 +41,7 @@ LEVEL_2 = [
     "l7_level2_090084/LE07_L2SP_090084_20210331_20210426_02_T1_MTL.xml",
     "mtl_only/LC08_L2SP_005009_20150710_20200908_02_T2_MTL.json",
     "mtl_only/LC09_L2SP_010065_20220129_20220131_02_T1_MTL.txt",
+    "mtl_only/LC09_L2SP_010065_20220129_20220131_02_T1_MTL.xml",
     "mtl_only/LT04_L2SP_002026_19830110_20200918_02_T1_MTL.xml",
 ]
 
@@ -81,6 +82,12 @@ def scene(samples, folder):
 
 def band_file(scene, band):
     return next(scene.path.glob(f"*_B{band}.TIF"))
+
+
+def test_every_real_set_is_tested(data):
+    root = data("landsat").path
+    present = {str(path.relative_to(root)) for path in (*root.iterdir(), *root.glob("mtl_only/*"))}
+    assert present <= {*SETS, *LEVEL_2, "mtl_only", *(f"mtl_only/{name}" for name in LEVEL_1_MTLS)}
 
 
 @pytest.mark.parametrize("quantity", ["radiance", "reflectance", "dos1"])
@@ -283,6 +290,11 @@ def cut_short(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
 
 
+def in_two_cases(path):
+    shutil.copyfile(path, path.with_suffix(".Tif"))
+    path.rename(path.with_suffix(".tif"))
+
+
 DAMAGE = {
     "ends inside a GROUP": lambda scene: cut_short(mtl_of(scene).path),
     "no SPACECRAFT_ID": lambda scene: mtl_of(scene).path.write_text("SPACECRAFT_ID = LANDSAT_7", "utf-16"),
@@ -290,6 +302,9 @@ DAMAGE = {
     "JSON is malformed": lambda scene: mtl_of(scene).path.write_text('{"A": '),
     "not one of Landsat": lambda scene: edit(mtl_of(scene), "LANDSAT_7", "LANDSAT_10"),
     "not a number": lambda scene: edit(mtl_of(scene), r"(SUN_ELEVATION = \d+)\.", r"\1,"),
+    "gives SUN_ELEVATION twice": lambda scene: edit(mtl_of(scene), "SUN_AZIMUTH", "SUN_ELEVATION"),
+    "repeats a key": lambda scene: mtl_of(scene).path.write_text('{"SPACECRAFT_ID": "a", "SPACECRAFT_ID": "b"}'),
+    "Band 4 could be": lambda scene: in_two_cases(band_file(scene, 4)),
     "no usable SUN_ELEVATION": lambda scene: edit(mtl_of(scene), "SUN_ELEVATION.*", ""),
     "radiance limits or gain for band 6_VCID_1": lambda scene: edit(mtl_of(scene), r"(CAL_MAX_BAND_6\w+).*", r"\1=1"),
     "no Landsat MTL": lambda scene: mtl_of(scene).path.unlink(),

@@ -71,6 +71,27 @@ def test_every_format_gives_the_same_answer(server, device, folder, trained):
         assert float(row["score"]) == pytest.approx(float(answers["a.JPG"]["score"]), abs=1.5e-4), name
 
 
+def test_every_real_set_reads_as_numpy_and_pillow_read_it(server, data, folder, trained):
+    """All of the original chips, and three of each folder of JPEGs. test_sar.py trains on the rest."""
+    root = data("sar").path
+    assert {path.name for path in root.iterdir()} <= {"mstar10_jpeg", "mstar_phoenix"}
+    paths = list(root.glob("mstar_phoenix/*/*"))
+    paths += [path for group in root.glob("mstar10_jpeg/*/*") for path in sorted(group.iterdir())[:3]]
+    for index, path in enumerate(paths):
+        content = path.read_bytes()
+        if b"PhoenixHeader" in content[:32]:
+            keys = (b"PhoenixHeaderLength", b"NumberOfRows", b"NumberOfColumns")
+            start, rows, columns = (int(content.partition(key + b"=")[2].split()[0]) for key in keys)
+            pixels = np.frombuffer(content, ">f4", rows * columns, start).reshape(rows, columns)
+        else:
+            pixels = np.array(Image.open(path).convert("L"))
+        write(folder, {f"real/{index:03}{path.suffix}": content, f"plain/{index:03}.tif": tiff(pixels.astype("f4"))})
+    real, plain = (predictions(recognise(server, trained, folder / name, "cpu")) for name in ("real", "plain"))
+    assert [row["status"] for row in real] == ["ok"] * len(paths)
+    assert [(row["nearest"], row["score"]) for row in real] == [(row["nearest"], row["score"]) for row in plain]
+    assert len({row["score"] for row in real}) > 1
+
+
 STRAYS = {"Thumbs.db": b"x", "__MACOSX/bar/._000.png": b"x", "set/bar/.DS_Store": b"x", "set/notes.txt": b"x"}
 
 
@@ -111,6 +132,9 @@ BAD = {
     "cut.tif": (tiff(ONE)[:-200], "damaged", "cut short"),
     "cut.000": (phoenix(ONE)[:-200], "damaged", "cut short"),
     "header.000": (phoenix(ONE).replace(b"NumberOfRows", b"NumberOfCows"), "damaged", "NumberOfRows"),
+    "garbled.000": (phoenix(ONE).replace(b"\nNumberOfRows= ", b"x\nNumberOfRows="), "damaged", "NumberOfColumns"),
+    "native.000": (phoenix(ONE, bytes(8)).replace(b"length= 8", b"length= ?"), "damaged", "native_header_length"),
+    "surplus.000": (phoenix(ONE) + bytes(8 * len(ONE)), "damaged", "wrong header"),
     "empty.jpg": (b"", "damaged", "empty"),
     "text.png": (b"not found", "damaged", "not a JPEG"),
     "nan.tif": (tiff(np.where(ONE > 150, np.nan, ONE)), "damaged", "not numbers"),

@@ -7,9 +7,11 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -30,10 +32,10 @@ struct archive_reader {
     int descriptor;
     gzFile gzip;
     locale_t utf8, former_locale;
-    int64_t position, size; /* in the file, unless it is gzip */
+    int64_t position, size; /* gzip's position is in the expanded stream */
     int64_t limit, room;    /* for expansion */
-    int64_t allowance;      /* of bytes that may yet be read */
-    int64_t member_size;
+    bool in_index;          /* a zip's first member is yet to come */
+    int64_t index_bytes, member_size;
     struct error failure; /* of a callback */
     char block[BLOCK_BYTES];
 };
@@ -84,7 +86,8 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     if (count < 0 || status != Z_OK)
         return -1;
     reader->position += count;
-    if ((reader->allowance -= count) >= 0)
+    reader->index_bytes += reader->in_index ? count : 0;
+    if (reader->gzip ? reader->position <= reader->limit : reader->index_bytes <= INDEX_MOST_BYTES)
         return count;
     if (reader->gzip)
         (void)expands_too_far(reader, &reader->failure);
@@ -115,6 +118,8 @@ static la_int64_t skip(struct archive *archive, void *context, la_int64_t bytes)
 static void release(void *context) {
     struct archive_reader *reader = context;
     (void)archive_read_free(reader->archive);
+    if (reader->index_bytes > INDEX_MOST_BYTES / 16)
+        (void)malloc_trim(0); /* or each slot's heap would stay as large as its largest index */
     if (reader->gzip)
         (void)gzclose(reader->gzip);
     else if (reader->descriptor >= 0)
@@ -131,11 +136,21 @@ static bool start_gzip(struct archive_reader *reader, struct error *err) {
     if (!reader->gzip || gzbuffer(reader->gzip, BLOCK_BYTES / 2) != 0 ||
         gzread(reader->gzip, start, sizeof start) < 0 || gzrewind(reader->gzip) != 0)
         return damaged(reader, err);
-    reader->allowance = reader->limit;
     return is_tar(start) ||
            FAIL(err, ERROR_FILE, reader->file->field,
                 "%s is compressed with gzip, but holds no tar archive. Upload it uncompressed.",
                 reader->file->address);
+}
+
+/* A zip of over 65,535 entries ends with a record that counts them, which spares loading its index to refuse
+ * it. One that hides the record behind a comment is counted entry by entry. */
+static bool check_zip_count(const struct archive_reader *reader, struct error *err) {
+    enum { RECORD_FROM_END = 98, COUNT_OFFSET = 32 };
+    uint64_t record[COUNT_OFFSET / sizeof(uint64_t) + 1];
+    return pread(reader->descriptor, record, sizeof record, reader->size - RECORD_FROM_END) !=
+               sizeof record ||
+           memcmp(record, "PK\6\6", 4) != 0 || le64toh(record[COUNT_OF(record) - 1]) <= FOLDER_MAX_ENTRIES ||
+           folder_too_large(reader->file, err);
 }
 
 struct archive_reader *archive_reader_open(struct scope *scope, const struct file *file, struct error *err) {
@@ -157,8 +172,9 @@ struct archive_reader *archive_reader_open(struct scope *scope, const struct fil
     enum archive_kind kind = archive_kind_of(file);
     reader->size = status.st_size;
     reader->room = reader->limit = CLAMP(reader->size * EXPANSION_RATIO, EXPANSION_FLOOR, EXPANSION_CEILING);
-    reader->allowance = kind == ARCHIVE_ZIP ? INDEX_MOST_BYTES : INT64_MAX;
-    if (kind == ARCHIVE_GZIP && !start_gzip(reader, err))
+    reader->in_index = kind == ARCHIVE_ZIP;
+    if ((kind == ARCHIVE_GZIP && !start_gzip(reader, err)) ||
+        (kind == ARCHIVE_ZIP && !check_zip_count(reader, err)))
         return NULL;
     (void)(kind == ARCHIVE_ZIP ? archive_read_support_format_zip_seekable
                                : archive_read_support_format_tar)(archive);
@@ -196,8 +212,7 @@ bool archive_reader_next(struct archive_reader *reader, struct member *member, s
     const char *name = status == ARCHIVE_OK || status == ARCHIVE_WARN ? archive_entry_pathname(entry) : NULL;
     if (!name || (reader->member_size = archive_entry_size(entry)) < 0)
         return damaged(reader, err);
-    if (!reader->gzip)
-        reader->allowance = INT64_MAX;
+    reader->in_index = false;
     mode_t type = archive_entry_hardlink(entry) ? AE_IFLNK : archive_entry_filetype(entry);
     *member = (struct member){type == AE_IFREG   ? MEMBER_FILE
                               : type == AE_IFDIR ? MEMBER_FOLDER

@@ -8,8 +8,11 @@
 #include <cpl_vsi.h>
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
+
+enum { MANY_ENTRIES = 20000 };
 
 const char *file_name(const struct file *file) {
     const char *slash = strrchr(file->path, '/');
@@ -168,9 +171,16 @@ static mode_t type_of(const struct file *file) {
     return !link_stays_inside(file) ? S_IFLNK : VSIStatL(file->path, &status) == 0 ? status.st_mode : 0;
 }
 
+/* Otherwise each slot's heap would stay as large as its largest listing. */
+static void return_memory(void *unused) {
+    (void)unused;
+    (void)malloc_trim(0);
+}
+
 /* The names in a folder, counted against the limit. They may be NULL. */
 static bool read_names(struct scope *scope, struct walk *walk, const struct file *folder, char ***names,
                        struct error *err) {
+    int before = walk->seen;
     errno = 0;
     *names = VSIReadDirEx(folder->path, FOLDER_MAX_ENTRIES - walk->seen + 3);
     if (!*names && errno == EACCES)
@@ -180,7 +190,9 @@ static bool read_names(struct scope *scope, struct walk *walk, const struct file
         walk->seen += real;
         walk->clutter += real && is_clutter(*name);
     }
+    bool grew_large = before < MANY_ENTRIES && walk->seen >= MANY_ENTRIES;
     return scope_defer(scope, free_names, (void *)*names, err) &&
+           (!grew_large || scope_defer(walk->scope, return_memory, NULL, err)) &&
            (walk->seen <= FOLDER_MAX_ENTRIES || folder_too_large(walk->root, err));
 }
 
