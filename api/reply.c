@@ -41,11 +41,14 @@ bool reply_text(struct request *request, unsigned status, const char *media, con
 
 bool reply_json_as(struct request *request, unsigned status, const char *media, json_t *json,
                    struct error *err) {
-    SCOPED struct scope scope = {0};
-    const char *text = json_write(&scope, json, err);
+    char *text = json_write(&request->scope, json, err);
     json_decref(json);
-    const char *line = text ? scope_printf(&scope, err, "%s\n", text) : NULL;
-    return line && reply_text(request, status, media, line, err);
+    if (!text)
+        return false;
+    size_t size = strlen(text);
+    text[size] = '\n';
+    return reply_response(request, status, media,
+                          MHD_create_response_from_buffer(size + 1, text, MHD_RESPMEM_PERSISTENT), err);
 }
 
 bool reply_json(struct request *request, json_t *json, struct error *err) {

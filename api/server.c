@@ -21,7 +21,7 @@
 enum {
     BODY_MOST_BYTES = 4 << 20,
     DRAIN_MOST_BYTES = 64 << 20, /* of a refused body */
-    CONNECTION_BYTES = 64 << 10,
+    CONNECTION_BYTES = 32 << 10, /* libmicrohttpd clears them all after each request */
     CONNECTIONS_MOST = 2048,
     SILENCE_SECONDS = 120,
     CLOSING_TURNS = 4,
@@ -299,9 +299,20 @@ static double seconds_to_next_turn(struct api *api) {
     return 1e-3 * (double)milliseconds;
 }
 
+/* The turn's requests read in one transaction, which spares each of them the database's locks. They still see
+ * every change whose `done` has run, since that happens between turns. */
+static void serve_requests(struct api *api) {
+    struct error ignored;
+    struct database *database = api->storage->queue->database;
+    bool begun = DATABASE_RUN(database, &ignored, "BEGIN");
+    (void)MHD_run(api->http);
+    if (begun)
+        (void)DATABASE_RUN(database, &ignored, "COMMIT");
+}
+
 double api_turn(struct api *api) {
     double next = events_turn(api);
-    (void)MHD_run(api->http);
+    serve_requests(api);
     next = fmin(next, connections_sweep(api->connections));
     return fmin(next, clock_seconds() + seconds_to_next_turn(api));
 }

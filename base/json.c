@@ -2,9 +2,7 @@
 
 #include "base/scope.h"
 
-#include <float.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -91,47 +89,4 @@ json_t *json_names(const json_t *object) {
         (void)json_array_append_new(names, json_string(name));
     }
     return names;
-}
-
-/* jansson prints 0.1 with 17 digits. Copies the number, shortened if it can be, and returns its new length.
- */
-static size_t copy_number(char *to, const char *from, size_t length) {
-    bool is_long_real = length > DBL_DIG + 1 && strspn(from, "-0123456789") < length;
-    for (int digits = DBL_DIG; is_long_real && digits < DBL_DECIMAL_DIG; digits++) {
-        char text[32];
-        double value = strtod(from, NULL);
-        size_t size = (size_t)snprintf(text, sizeof text, "%.*g", digits, value);
-        if (size < length && strpbrk(text, ".e") && strtod(text, NULL) == value) {
-            memcpy(to, text, size);
-            return size;
-        }
-    }
-    memmove(to, from, length);
-    return length;
-}
-
-static void shorten_reals(char *text) {
-    char *to = text;
-    bool quoted = false;
-    for (const char *from = text; *from;) {
-        size_t length = quoted ? 0 : strspn(from, "0123456789.e+-");
-        if (length) {
-            to += copy_number(to, from, length);
-            from += length;
-            continue;
-        }
-        quoted ^= *from == '"';
-        if (*from == '\\')
-            *to++ = *from++;
-        *to++ = *from++;
-    }
-    *to = '\0';
-}
-
-char *json_write(struct scope *scope, const json_t *json, struct error *err) {
-    char *text = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
-    if (!text)
-        return FAIL_NULL(err, ERROR_INTERNAL, NULL, "A JSON document could not be encoded.");
-    shorten_reals(text);
-    return scope_defer(scope, free, text, err) ? text : NULL;
 }

@@ -4,5 +4,6 @@ base = declare_dependency(
   link_with: static_library('base', 'error.c', 'json.c', 'log.c', 'loop.c', 'message.c', 'scope.c',
     'json_bounds.c',
     'meter.c',
+    'json_write.c',
     'timestamp.c',
     include_directories: root, dependencies: [threads, jansson]))

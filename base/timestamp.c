@@ -1,7 +1,6 @@
 #include "base/timestamp.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <time.h>
 
 int64_t timestamp_now(void) {
@@ -10,14 +9,26 @@ int64_t timestamp_now(void) {
     return (int64_t)now.tv_sec * TIMESTAMP_SECOND + now.tv_nsec / 1000;
 }
 
+/* A status has four moments, and printing them by a format would show in each poll. */
+static char *put_digits(char *at, unsigned value, int count, char ending) {
+    for (int i = count - 1; i >= 0; i--, value /= 10)
+        at[i] = (char)('0' + value % 10);
+    at[count] = ending;
+    return at + count + 1;
+}
+
 struct timestamp_text timestamp_format(int64_t moment) {
     struct timestamp_text made = {0};
     time_t seconds = moment / TIMESTAMP_SECOND;
     struct tm parts = {0};
     (void)gmtime_r(&seconds, &parts);
-    size_t length = strftime(made.text, sizeof made.text, "%Y-%m-%dT%H:%M:%S", &parts);
-    (void)snprintf(made.text + length, sizeof made.text - length, ".%06uZ",
-                   (unsigned)(moment % TIMESTAMP_SECOND));
+    char *at = put_digits(made.text, parts.tm_year + 1900, 4, '-');
+    at = put_digits(at, parts.tm_mon + 1, 2, '-');
+    at = put_digits(at, parts.tm_mday, 2, 'T');
+    at = put_digits(at, parts.tm_hour, 2, ':');
+    at = put_digits(at, parts.tm_min, 2, ':');
+    at = put_digits(at, parts.tm_sec, 2, '.');
+    (void)put_digits(at, moment % TIMESTAMP_SECOND, 6, 'Z');
     return made;
 }
 

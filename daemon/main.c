@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
@@ -137,6 +138,10 @@ int main(int count, char **arguments) {
     if (settings_print(settings.command, stdout))
         return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     json_object_seed(0);
+    /* Merging glibc's fast bins costs a request more than they save, and an arena for each thread only grows.
+     */
+    (void)mallopt(M_MXFAST, 0);
+    (void)mallopt(M_ARENA_MAX, 2);
     if (settings.command == COMMAND_CHECK ? check(&settings, &err) : serve(&settings, &err))
         return EXIT_SUCCESS;
     log_error("%s", err.detail);
