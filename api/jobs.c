@@ -37,10 +37,10 @@ static json_t *job_links(const struct request *request, const struct job_record 
 /* `id`, `processingEntityType` and `exception` are the names of the standard's 2.0 draft. */
 json_t *jobs_describe(struct request *request, const struct job_record *job) {
     struct job_activity activity = {job->status == JOB_SUCCESSFUL ? 100 : 0, job->error.detail, "", 0};
-    if (job->status == JOB_RUNNING)
+    if (job_is_live(job))
         activity = scheduler_activity(request->api->scheduler, job);
     /* clang-format off */
-    return json_pack("{ss ss ss ss ss ss si so* ss si ss* so so* so* so so* so}",
+    return json_pack("{ss ss ss ss ss ss si so* so* ss* ss si ss* so so* so* so so* so}",
                      "jobID", job->id,
                      "id", job->id,
                      "type", "process",
@@ -49,6 +49,8 @@ json_t *jobs_describe(struct request *request, const struct job_record *job) {
                      "status", job_status_name(job->status),
                      "progress", activity.progress,
                      "message", activity.message[0] ? json_text(activity.message) : NULL,
+                     "position", activity.position ? json_integer(activity.position) : NULL,
+                     "waiting", activity.position ? activity.message : NULL,
                      "device", job->device,
                      "priority", job->priority,
                      "label", job->label[0] ? job->label : NULL,

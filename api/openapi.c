@@ -54,6 +54,7 @@ static json_t *make_schemas(void) {
             "status": {"$ref": "#/components/schemas/statusCode"}, "message": {"type": "string"},
             "progress": {"type": "integer", "minimum": 0, "maximum": 100}, "device": {"type": "string"},
             "priority": {"type": "integer"}, "label": {"type": "string"},
+            "position": {"type": "integer", "minimum": 1}, "waiting": {"type": "string"},
             "created": {"type": "string", "format": "date-time"}, "started": {"type": "string", "format": "date-time"},
             "finished": {"type": "string", "format": "date-time"}, "updated": {"type": "string", "format": "date-time"},
             "exception": {"$ref": "#/components/schemas/problem"}, "links": {"$ref": "#/components/schemas/links"}}},

@@ -5,5 +5,6 @@ base = declare_dependency(
     'json_bounds.c',
     'meter.c',
     'json_write.c',
+    'size_text.c',
     'timestamp.c',
     include_directories: root, dependencies: [threads, jansson]))

@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/message.h"
 #include "base/timestamp.h"
 #include "storage/address.h"
 #include "storage/disk.h"
@@ -16,11 +17,11 @@
 enum { COMMIT_RETRY_SECONDS = 1 };
 
 struct attempt *attempt_new(const struct storage *storage, const struct job_record *job,
-                            void (*over)(void *context, struct attempt *attempt), void *context) {
+                            struct attempt_listener listener) {
     struct attempt *attempt = malloc(sizeof *attempt);
     if (attempt)
-        *attempt = (struct attempt){
-            .job = *job, .storage = storage, .deadline = INFINITY, .over = over, .context = context};
+        *attempt =
+            (struct attempt){.job = *job, .storage = storage, .deadline = INFINITY, .listener = listener};
     return attempt;
 }
 
@@ -83,27 +84,39 @@ bool attempt_prepare(struct attempt *attempt, struct error *err) {
     if (!attempt->scratch)
         return false;
     const json_t *wanted = json_object_get(request, "outputs");
-    attempt->order = json_pack("{ss ss ss ss sO so*}", "type", "run", "job", job->id, "process", job->process,
-                               "scratch", attempt->scratch, "inputs", json_object_get(request, "inputs"),
-                               "outputs", wanted ? json_names(wanted) : NULL);
+    attempt->order = json_pack(
+        "{ss ss ss ss sO so* so*}", "type", "run", "job", job->id, "process", job->process, "scratch",
+        attempt->scratch, "inputs", json_object_get(request, "inputs"), "outputs",
+        wanted ? json_names(wanted) : NULL, "memory", job->ranks ? NULL : message_memory(attempt->granted));
     return attempt->order ||
            FAIL(err, ERROR_INTERNAL, NULL, "The job could not be put into a message for the worker.");
 }
 
 /* Nothing waits for a start to commit: the outcome follows it, and says all that it says. */
 static void on_started(void *context) {
-    (void)context;
+    struct attempt *attempt = context;
+    attempt->shows_running = attempt->start.applied;
+    if (attempt->shows_running && !attempt->cancelled)
+        attempt->listener.started(attempt->listener.context, attempt);
 }
 
 void attempt_send(struct attempt *attempt) {
-    attempt->job.started = timestamp_now();
-    (void)snprintf(attempt->job.device, sizeof attempt->job.device, "%s", attempt->worker->device->kind);
+    struct job_record *job = &attempt->job;
+    const struct device *device = attempt->worker->device;
     attempt->sent = worker_send(attempt->worker, attempt->order);
     if (!attempt->sent)
         return;
-    attempt->start = (struct change){.kind = CHANGE_START, .job = attempt->job};
-    committer_add(attempt->storage->committer, &attempt->start, on_started, NULL);
-    attempt_log(attempt, "Started on %s.", attempt->worker->device->id);
+    attempt->sent_at = clock_seconds();
+    job->started = timestamp_now();
+    if (job->ranks) {
+        attempt_log(attempt, "Started on %d rank%s.", job->ranks, job->ranks == 1 ? "" : "s");
+    } else {
+        (void)snprintf(job->device, sizeof job->device, "%s", device->kind);
+        attempt_log(attempt, "Started on %s.", device->id);
+    }
+    attempt->start = (struct change){.kind = CHANGE_START, .job = *job};
+    attempt->start.job.status = JOB_RUNNING;
+    committer_add(attempt->storage->committer, &attempt->start, on_started, attempt);
 }
 
 static void remove_results(void *context) {
@@ -115,7 +128,7 @@ static void remove_results(void *context) {
 
 static void on_over(void *context) {
     struct attempt *attempt = context;
-    attempt->over(attempt->context, attempt);
+    attempt->listener.over(attempt->listener.context, attempt);
 }
 
 static void on_committed(void *context) {

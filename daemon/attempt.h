@@ -1,23 +1,50 @@
-/* One run of a job, from leaving the queue until its outcome is committed. Only attempts live in memory, so a
- * long queue costs none. An attempt that never commits, because the daemon died, is simply made again. */
+/* One run of a job, from leaving the queue until its outcome is committed. An attempt that never commits,
+ * because the daemon died, is simply made again. */
 #pragma once
+#include "base/meter.h"
+#include "daemon/account.h"
 #include "daemon/pool.h"
+
+struct attempt;
+
+/* Both run on the loop: `started` once the job shows as running, and `over` when nothing is left to do but
+ * attempt_free. */
+struct attempt_listener {
+    void (*started)(void *context, struct attempt *attempt);
+    void (*over)(void *context, struct attempt *attempt);
+    void *context;
+};
+
+/* A running job's request for more memory. */
+struct ask {
+    enum memory memory;
+    int64_t bytes; /* the total; 0 when it asks for nothing */
+    double until;  /* then it is refused */
+};
 
 struct attempt {
     struct attempt *next;
     struct job_record job;
+    struct account *account;
+    enum track track;
     struct worker *worker; /* NULL once the worker's part is over */
     bool sent;             /* the worker has the order */
-    bool cancelled;
-    double deadline; /* for obeying a cancel, or for trying a failed commit again */
-    int progress;    /* percent */
+    double sent_at;
+    bool shows_running; /* its start is committed */
+    bool cancelled, timed_out;
+    double deadline; /* for ending, for obeying a cancel, or for trying a failed commit again */
+
+    int64_t granted[MEMORY_COUNT];
+    struct ask ask;
+    bool passed; /* it started ahead of a job that had staked a claim */
+
+    int progress; /* percent */
     char message[256];
     char *log;
     size_t log_size;
 
     const struct storage *storage;
-    void (*over)(void *context, struct attempt *attempt);
-    void *context;
+    struct attempt_listener listener;
     struct scope scope;
     json_t *order, *outputs;
     const char *scratch;
@@ -25,9 +52,9 @@ struct attempt {
     struct chore chore;
 };
 
-/* `over` runs on the loop when nothing is left to do but attempt_free. NULL when there is no memory. */
+/* NULL when there is no memory. */
 struct attempt *attempt_new(const struct storage *storage, const struct job_record *job,
-                            void (*over)(void *context, struct attempt *attempt), void *context);
+                            struct attempt_listener listener);
 void attempt_free(struct attempt *attempt);
 
 /* Finds the input files, which may have gone since the job was accepted, and makes the scratch folder. */

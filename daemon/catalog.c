@@ -4,6 +4,8 @@
 #include "daemon/cluster.h"
 #include "storage/disk.h"
 
+#include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +27,10 @@ static bool is_text(json_t *json) {
 
 static bool is_device(json_t *device) {
     const char *kind, *text;
-    return json_unpack(device, "{ss ss ss}", "kind", &kind, "id", &text, "name", &text) == 0 && is_kind(kind);
+    json_int_t memory = 0, processors = 0;
+    return json_unpack(device, "{ss ss ss sI sI}", "kind", &kind, "id", &text, "name", &text, "memory",
+                       &memory, "processors", &processors) == 0 &&
+           is_kind(kind) && memory > 0 && processors > 0;
 }
 
 static bool is_input(json_t *input) {
@@ -85,7 +90,21 @@ static bool check_gpus(json_t *catalog, const char *list, bool none, struct erro
                 found, found ? "nvidia-smi -L lists them." : json_member_text(catalog, "cuda_problem"));
 }
 
+/* Every worker and launcher inherits the affinity, so the cap holds whatever threads a library starts. */
+static bool cap_cores(int most, struct error *err) {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0) {
+        for (int core = CPU_SETSIZE - 1; CPU_COUNT(&cores) > most; core--)
+            CPU_CLR(core, &cores);
+        if (sched_setaffinity(0, sizeof cores, &cores) == 0)
+            return true;
+    }
+    return FAIL(err, ERROR_INTERNAL, NULL, "The setting threads cannot be applied: %s.", strerror(errno));
+}
+
 json_t *catalog_load(const struct settings *settings, struct error *err) {
+    if (settings->threads && !cap_cores(settings->threads, err))
+        return NULL;
     bool none = strcmp(settings->gpus, "none") == 0;
     const char *list = none || strcmp(settings->gpus, "all") == 0 ? NULL : settings->gpus;
     const char *arguments[] = {settings->worker, "--describe", none ? "--no-cuda" : NULL, NULL};

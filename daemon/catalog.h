@@ -3,7 +3,8 @@
 #pragma once
 #include "daemon/settings.h"
 
-/* The caller owns the result. It has "cuda_problem" exactly when it lists no GPU. */
+/* First confines the calling thread, and so its children, to as many cores as the settings allow.
+ * The caller owns the result. It has "cuda_problem" exactly when it lists no GPU. */
 json_t *catalog_load(const struct settings *settings, struct error *err);
 
 /* --check: prints how each device fares with a real kernel. Fails unless all of them work. */

@@ -65,13 +65,30 @@ static double feed_watchdog(double due) {
     return now + 1e-6 * (double)microseconds / 3;
 }
 
+/* The first SIGTERM drains. A second one, or SIGINT, stops at once. */
+static void take_signal(int signals, struct scheduler *scheduler, bool *stopping) {
+    struct signalfd_siginfo heard = {0};
+    if (read(signals, &heard, sizeof heard) == sizeof heard && heard.ssi_signo == SIGTERM && !*stopping) {
+        log_line("stopping once the running jobs have ended; a second signal stops at once");
+        scheduler_wind_down(scheduler);
+    } else {
+        log_line("stopping; unfinished jobs will run at the next start");
+        scheduler_stop(scheduler);
+    }
+    (void)sd_notify(false, "STOPPING=1");
+    *stopping = true;
+}
+
 static void run_loop(struct api *api, struct scheduler *scheduler, int posted, int signals) {
     enum { POSTED, SIGNALS, HTTP };
     struct pollfd watched[] = {{posted, POLLIN, 0}, {signals, POLLIN, 0}, {api_descriptor(api), POLLIN, 0}};
     double watchdog_next = 0;
-    for (bool announced = false;;) {
+    for (bool announced = false, stopping = false;;) {
         /* Jobs start before replies go out, so that the two overlap. */
-        double scheduler_next = scheduler_turn(scheduler), api_next = api_turn(api);
+        double scheduler_next = scheduler_turn(scheduler);
+        if (scheduler_has_stopped(scheduler))
+            api_stop(api);
+        double api_next = api_turn(api);
         if (scheduler_has_stopped(scheduler) && api_has_stopped(api))
             return;
         if (!announced && scheduler_is_warm(scheduler)) {
@@ -87,12 +104,8 @@ static void run_loop(struct api *api, struct scheduler *scheduler, int posted, i
         if (watched[POSTED].revents)
             loop_run_posted();
         if (watched[SIGNALS].revents) {
-            log_line("stopping; unfinished jobs will run at the next start");
-            (void)sd_notify(false, "STOPPING=1");
-            watched[SIGNALS].fd = -1;
+            take_signal(signals, scheduler, &stopping);
             announced = true;
-            api_stop(api);
-            scheduler_stop(scheduler);
         }
     }
 }

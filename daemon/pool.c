@@ -3,36 +3,47 @@
 #include "base/common.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "daemon/health.h"
+#include "daemon/kernel_figures.h"
 
 #include <math.h>
 #include <string.h>
 
-/* One failed start may be chance. After several, jobs fail at once for a while, and then one tries again. */
-enum { START_ATTEMPTS = 3, RETRY_SECONDS = 5 };
+static const int64_t LEAST_CONTEXT_BYTES = 512 << 20;
+
+/* A GPU's context and libraries take their part, and so does the rest of the machine. */
+static int64_t limit_of(const struct pool *pool, const struct device *device) {
+    int64_t total = json_integer_value(json_object_get(device->description, "memory"));
+    if (device->is_gpu)
+        return total - GREATER(total / 32, LEAST_CONTEXT_BYTES);
+    return pool->settings->memory_bytes ? LESSER(pool->settings->memory_bytes, total) : total - total / 10;
+}
 
 bool pool_open(struct scope *scope, struct pool *pool, const json_t *descriptions, struct error *err) {
     pool->device_count = (int)json_array_size(descriptions);
     pool->devices = SCOPE_NEW(scope, struct device, pool->device_count, err);
-    for (int i = 0; pool->devices && i < pool->device_count; i++) {
-        const json_t *description = json_array_get(descriptions, i);
-        pool->devices[i] = (struct device){.description = description,
-                                           .kind = json_member_text(description, "kind"),
-                                           .id = json_member_text(description, "id")};
+    if (!pool->devices)
+        return false;
+    EACH_DEVICE (device, pool) {
+        const json_t *description = json_array_get(descriptions, (size_t)(device - pool->devices));
+        *device = (struct device){.description = description,
+                                  .kind = json_member_text(description, "kind"),
+                                  .id = json_member_text(description, "id"),
+                                  .probe_at = INFINITY,
+                                  .free_bytes = -1};
+        device->is_gpu = strcmp(device->kind, "cuda") == 0;
+        device->limit = limit_of(pool, device);
+        if (!device->is_gpu)
+            pool->host = device;
     }
-    return pool->devices;
+    if (!pool->host)
+        return FAIL(err, ERROR_INTERNAL, NULL, "swathd-worker described no CPU.");
+    pool->cores = (int)json_integer_value(json_object_get(pool->host->description, "processors"));
+    return true;
 }
 
-static void note_failed_start(struct device *device, const char *cause) {
-    error_set(&device->problem, ERROR_UNAVAILABLE, NULL,
-              "No worker can start on the device %s. %s The server's administrator can run swathd --check.",
-              device->id, cause);
-    log_line("a worker on %s did not start. %s", device->id, cause);
-    if (++device->failed_starts >= START_ATTEMPTS)
-        device->retry_at = clock_seconds() + RETRY_SECONDS;
-}
-
-static struct worker *launch(const struct pool *pool, const struct device *device, int64_t owner,
-                             struct error *err) {
+static struct worker *launch(struct pool *pool, struct device *device, int64_t owner,
+                             const struct cluster_plan *plan, struct error *err) {
     SCOPED struct scope scope = {0};
     const char *files = storage_path(&scope, pool->storage, owner, AREA_FILES, NULL, err);
     const char *results = storage_path(&scope, pool->storage, owner, AREA_RESULTS, NULL, err);
@@ -44,108 +55,119 @@ static struct worker *launch(const struct pool *pool, const struct device *devic
     const char *own[SPAWN_SPARE_ARGUMENTS] = {"--read", files, "--read", results};
     for (int i = 0; i < COUNT_OF(own); i++)
         command.arguments[command.count++] = own[i];
-    return worker_start(&command, pool->listener, err);
-}
-
-static struct worker *start_worker(struct pool *pool, struct device *device, int64_t owner) {
-    struct error err;
-    struct worker *worker = launch(pool, device, owner, &err);
-    if (!worker) {
-        note_failed_start(device, err.detail);
+    if (plan && !cluster_command(&scope, pool->settings, plan, &command, err))
         return NULL;
-    }
+    struct worker *worker = worker_start(&command, pool->listener, err);
+    if (!worker)
+        return NULL;
     worker->owner = owner;
     worker->device = device;
+    worker->cores = pool->cores;
+    worker->memory_kills = kernel_memory_kills();
     worker->next = pool->workers;
     pool->workers = worker;
+    pool->workers_started++;
     return worker;
 }
 
-void pool_warm(struct pool *pool, int64_t owner) {
-    for (int i = 0; i < pool->device_count; i++)
-        (void)start_worker(pool, &pool->devices[i], owner);
-}
-
-static struct worker *find_worker(const struct pool *pool, const struct device *device, int64_t owner) {
-    struct worker *worker = pool->workers;
-    while (worker && (worker->device != device || worker->owner != owner || worker->state == WORKER_LEAVING))
-        worker = worker->next;
+struct worker *pool_start(struct pool *pool, struct device *device, int64_t owner) {
+    struct error err;
+    struct worker *worker = launch(pool, device, owner, NULL, &err);
+    if (!worker)
+        health_note_failed_start(device, err.detail);
     return worker;
 }
 
-static int device_load(const struct pool *pool, const struct device *device) {
+struct worker *pool_start_ranks(struct pool *pool, const struct cluster_plan *plan, int64_t owner,
+                                struct error *err) {
+    struct worker *worker = launch(pool, pool->host, owner, plan, err);
+    if (worker) {
+        worker->has_ranks = true;
+        worker->held = plan->held;
+    }
+    return worker;
+}
+
+struct worker *pool_ranks(const struct pool *pool) {
+    EACH_WORKER (worker, pool)
+        if (worker->has_ranks)
+            return worker;
+    return NULL;
+}
+
+bool pool_is_held(const struct pool *pool, const struct device *device, uint64_t held) {
+    return device - pool->devices < 64 && held >> (device - pool->devices) & 1;
+}
+
+/* The oldest, since a younger one can only be a probe. */
+struct worker *pool_find(const struct pool *pool, const struct device *device, int64_t owner) {
+    struct worker *found = NULL;
+    EACH_WORKER (worker, pool)
+        if (worker->device == device && worker->owner == owner && worker->state != WORKER_LEAVING &&
+            !worker->has_ranks)
+            found = worker;
+    return found;
+}
+
+int pool_load(const struct pool *pool, const struct device *device) {
     int load = 0;
-    for (const struct worker *worker = pool->workers; worker; worker = worker->next)
-        load += worker->device == device ? worker->load : 0;
+    EACH_WORKER (worker, pool)
+        if (worker->has_ranks)
+            load += pool_is_held(pool, device, worker->held);
+        else if (worker->device == device)
+            load += worker->load;
     return load;
 }
 
-/* Lower is better: the load, and then a warm worker before a cold one. Negative when there is no room. */
-static int cost_of(const struct pool *pool, const struct device *device, const struct job_record *job) {
-    const struct worker *worker = find_worker(pool, device, job->owner);
-    int load = device_load(pool, device);
-    if (load >= pool->settings->slots || (worker && worker->load > 0 && (worker->exclusive || job->alone)))
-        return -1;
-    return 2 * load + !(worker && worker->state == WORKER_READY);
-}
-
-static bool choose_device(const struct pool *pool, const char *kind, const struct job_record *job,
-                          struct device **chosen, struct error *err) {
-    bool any_works = false;
-    int lowest = 0;
-    *chosen = NULL;
-    error_set(err, ERROR_UNAVAILABLE, "run.device", "This server no longer has a %s device.", kind);
-    for (struct device *device = pool->devices; device < pool->devices + pool->device_count; device++) {
-        if (strcmp(device->kind, kind) != 0)
-            continue;
-        if (device->retry_at > clock_seconds()) {
-            *err = device->problem;
-            continue;
-        }
-        any_works = true;
-        int cost = cost_of(pool, device, job);
-        if (cost >= 0 && (!*chosen || cost < lowest)) {
-            *chosen = device;
-            lowest = cost;
-        }
-    }
-    return any_works;
-}
-
-bool pool_take_slot(struct pool *pool, const char *kind, const struct job_record *job, struct worker **worker,
-                    struct error *err) {
-    for (*worker = NULL; !*worker;) {
-        struct device *device;
-        if (!choose_device(pool, kind, job, &device, err))
-            return false;
-        if (!device)
-            return true;
-        *worker = find_worker(pool, device, job->owner);
-        if (!*worker)
-            *worker = start_worker(pool, device, job->owner);
-    }
-    (*worker)->load++;
-    (*worker)->exclusive = job->alone;
-    if ((*worker)->state == WORKER_READY)
-        (*worker)->deadline = INFINITY;
-    return true;
+void pool_take_slot(struct worker *worker, bool exclusive) {
+    worker->load++;
+    worker->exclusive = exclusive;
+    if (worker->state == WORKER_READY)
+        worker->deadline = INFINITY;
 }
 
 static void watch_idleness(const struct pool *pool, struct worker *worker) {
-    if (worker->state == WORKER_READY)
-        worker->deadline = worker->load ? INFINITY : clock_seconds() + pool->settings->idle_seconds;
+    if (worker->state != WORKER_READY)
+        return;
+    worker->deadline = worker->load ? INFINITY : clock_seconds() + pool->settings->idle_seconds;
+    if (!worker->load)
+        worker->kept = kernel_private_bytes(worker->process);
 }
 
 void pool_free_slot(const struct pool *pool, struct worker *worker) {
     worker->load--;
+    if (worker->has_ranks)
+        worker_retire(worker);
     watch_idleness(pool, worker);
+}
+
+/* A GPU job reads and writes in bursts and otherwise waits, so it costs the CPU's jobs only one core. */
+void pool_share_cores(const struct pool *pool) {
+    int cpu_jobs = 0, gpu_jobs = 0;
+    EACH_WORKER (worker, pool)
+        *(worker->device->is_gpu ? &gpu_jobs : &cpu_jobs) += worker->has_ranks ? 0 : worker->load;
+    EACH_WORKER (worker, pool) {
+        if (!worker->load || worker->has_ranks || worker->state != WORKER_READY)
+            continue;
+        int share = worker->device->is_gpu ? pool->cores * worker->load / (cpu_jobs + gpu_jobs)
+                                           : (pool->cores - gpu_jobs) * worker->load / cpu_jobs;
+        if (GREATER(share, 1) == worker->cores)
+            continue;
+        worker->cores = GREATER(share, 1);
+        JSON_SCOPED json_t *message = json_pack("{ss si}", "type", "cores", "count", worker->cores);
+        (void)worker_send(worker, message);
+    }
 }
 
 void pool_note_ready(const struct pool *pool, struct worker *worker) {
     worker->state = WORKER_READY;
     worker->was_ready = true;
-    worker->device->failed_starts = 0;
     watch_idleness(pool, worker);
+    if (worker->has_ranks)
+        return;
+    health_note_ready(worker->device);
+    if (!worker->load && pool_find(pool, worker->device, worker->owner) != worker)
+        worker_retire(worker);
 }
 
 void pool_note_ended(struct pool *pool, struct worker *worker, struct ending ending) {
@@ -153,17 +175,23 @@ void pool_note_ended(struct pool *pool, struct worker *worker, struct ending end
     while (*link != worker)
         link = &(*link)->next;
     *link = worker->next;
-    if (worker->problem.kind == ERROR_NONE)
+    bool was_silent = worker->problem.kind == ERROR_NONE;
+    worker->killed_from_outside =
+        was_silent && ending.was_killed && !worker->killed && kernel_memory_kills() == worker->memory_kills;
+    if (was_silent)
         error_set(&worker->problem, ERROR_INTERNAL, NULL, "The worker %s.", ending.text);
-    if (!worker->was_ready && !worker->excused)
-        note_failed_start(worker->device, worker->problem.detail);
-    else
-        log_line("worker %d on %s %s", (int)worker->process, worker->device->id, ending.text);
+    bool lost = !worker->excused && (worker->load > 0 || worker->killed_from_outside);
+    pool->workers_lost += lost;
+    if (worker->was_ready || worker->has_ranks)
+        log_at(lost ? LOG_WARNING : LOG_INFO, "worker %d on %s %s", (int)worker->process, worker->device->id,
+               ending.text);
+    if (!worker->has_ranks)
+        health_note_ended(pool, worker);
 }
 
 double pool_keep_time(struct pool *pool, double now) {
     double next = INFINITY;
-    for (struct worker *worker = pool->workers; worker; worker = worker->next) {
+    EACH_WORKER (worker, pool) {
         if (worker->deadline <= now && worker->state == WORKER_READY) {
             worker_retire(worker);
         } else if (worker->deadline <= now) {
@@ -174,20 +202,4 @@ double pool_keep_time(struct pool *pool, double now) {
         next = LESSER(next, worker->deadline);
     }
     return next;
-}
-
-json_t *pool_describe(const struct pool *pool) {
-    json_t *devices = json_array();
-    for (const struct device *device = pool->devices; device < pool->devices + pool->device_count; device++) {
-        int workers = 0;
-        for (const struct worker *worker = pool->workers; worker; worker = worker->next)
-            workers += worker->device == device && worker->state == WORKER_READY;
-        json_t *entry = json_deep_copy(device->description);
-        (void)json_object_update_new(
-            entry, json_pack("{si si si so*}", "slots", pool->settings->slots, "running",
-                             device_load(pool, device), "workers", workers, "problem",
-                             device->failed_starts ? json_text(device->problem.detail) : NULL));
-        (void)json_array_append_new(devices, entry);
-    }
-    return devices;
 }

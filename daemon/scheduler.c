@@ -1,43 +1,51 @@
-#include "daemon/scheduler.h"
-
+/* Keeps the lines in step with the database, turns the clock, and drains. */
 #include "base/common.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "daemon/attempt.h"
-#include "daemon/cluster.h"
+#include "daemon/scheduling.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
-enum {
-    CANCEL_SECONDS = 3,      /* after which the worker is killed */
-    CRASHES_ALLOWED = 1,     /* the next one fails the job */
-    ENDING_MOST = 64,        /* attempts that wait for the disk; past this, no job starts */
-    LOG_MOST_BYTES = 1 << 20 /* from the worker, in one attempt */
-};
+enum { RELOAD_SECONDS = 1 };
 
-struct scheduler {
-    const json_t *catalog;
-    struct pool pool;
-    struct attempt *attempts;
-    bool may_dispatch, stopping;
-    void (*ended)(void *context, const struct job_record *job);
-    void *ended_context;
-};
-
-static struct attempt *find_attempt(const struct scheduler *scheduler, int64_t number) {
-    struct attempt *attempt = scheduler->attempts;
-    while (attempt && attempt->job.number != number)
-        attempt = attempt->next;
-    return attempt;
+struct attempt *scheduler_find(const struct scheduler *scheduler, int64_t number) {
+    EACH_ATTEMPT (attempt, scheduler)
+        if (attempt->job.number == number)
+            return attempt;
+    return NULL;
 }
 
-static void leave_worker(struct scheduler *scheduler, struct attempt *attempt) {
-    if (attempt->worker)
-        pool_free_slot(&scheduler->pool, attempt->worker);
-    attempt->worker = NULL;
-    scheduler->may_dispatch = true;
+void scheduler_note_trouble(struct scheduler *scheduler, const char *cause) {
+    if (isinf(scheduler->reload_at))
+        log_error("%s", cause);
+    scheduler->reload_at = fmin(scheduler->reload_at, clock_seconds() + RELOAD_SECONDS);
+}
+
+static void enqueue(void *context, const struct job_record *job) {
+    struct scheduler *scheduler = context;
+    if (job->status != JOB_ACCEPTED || track_of(job) == TRACK_COUNT || scheduler_find(scheduler, job->number))
+        return;
+    struct account *account = account_open(&scheduler->accounts, job->owner);
+    if (!account || !account_add(account, job))
+        scheduler_note_trouble(scheduler, "there is no memory for the queue");
+    scheduler->dispatch_at = 0;
+}
+
+static void reload(struct scheduler *scheduler) {
+    struct error err;
+    scheduler->reload_at = INFINITY;
+    for (struct account *account = scheduler->accounts; account; account = account->next)
+        account_clear(account);
+    if (!queue_each_accepted(scheduler->pool.storage->queue, enqueue, scheduler, &err))
+        scheduler_note_trouble(scheduler, err.detail);
+}
+
+static void on_attempt_started(void *context, struct attempt *attempt) {
+    struct scheduler *scheduler = context;
+    scheduler->counters.jobs_started++;
+    scheduler->counters.wait_seconds +=
+        1e-6 * (double)GREATER(attempt->start.job.started - attempt->job.created, 0);
+    scheduler->changed(scheduler->changed_context, &attempt->start.job);
 }
 
 static void on_attempt_over(void *context, struct attempt *attempt) {
@@ -46,260 +54,164 @@ static void on_attempt_over(void *context, struct attempt *attempt) {
     while (*link != attempt)
         link = &(*link)->next;
     *link = attempt->next;
-    if (attempt->settle.applied && !job_is_live(&attempt->job))
-        scheduler->ended(scheduler->ended_context, &attempt->job);
-    attempt_free(attempt);
-    scheduler->may_dispatch = true;
-}
-
-static void hear_progress(struct attempt *attempt, const json_t *message) {
-    double fraction = json_number_value(json_object_get(message, "fraction"));
-    attempt->progress = (int)CLAMP(100 * fraction, 0, 99);
-    (void)snprintf(attempt->message, sizeof attempt->message, "%s", json_member_text(message, "message"));
-}
-
-static void hear_log(struct attempt *attempt, const json_t *message) {
-    if (attempt->log_size >= LOG_MOST_BYTES)
-        return;
-    attempt_log(attempt, "%s", json_member_text(message, "text"));
-    if (attempt->log_size >= LOG_MOST_BYTES)
-        attempt_log(attempt, "The log is full; the job's further lines are left out.");
-}
-
-static void hear_failure(struct scheduler *scheduler, struct attempt *attempt, const json_t *message) {
-    struct worker *worker = attempt->worker;
-    struct error cause;
-    json_to_error(json_object_get(message, "error"), &cause);
-    /* A fault reaches every job on the device, and the first to report it need not have caused it. */
-    if (cause.kind == ERROR_DEVICE) {
-        worker->problem = cause;
-        worker_retire(worker);
-    } else if (cause.kind != ERROR_CANCELLED || worker->state != WORKER_LEAVING) {
-        leave_worker(scheduler, attempt);
-        attempt_fail(attempt, &cause);
-    }
-}
-
-static bool hear_about_job(struct scheduler *scheduler, struct worker *worker, const char *type,
-                           const json_t *message) {
-    const char *id = json_member_text(message, "job");
-    struct attempt *attempt = scheduler->attempts;
-    while (attempt && !(attempt->worker == worker && attempt->sent && strcmp(attempt->job.id, id) == 0))
-        attempt = attempt->next;
-    if (!attempt)
-        return false;
-    if (strcmp(type, "progress") == 0) {
-        hear_progress(attempt, message);
-    } else if (strcmp(type, "log") == 0) {
-        hear_log(attempt, message);
-    } else if (strcmp(type, "failed") == 0) {
-        hear_failure(scheduler, attempt, message);
-    } else if (strcmp(type, "done") == 0) {
-        leave_worker(scheduler, attempt);
-        attempt_succeed(attempt, json_find(scheduler_processes(scheduler), "id", attempt->job.process),
-                        message);
-    } else {
-        return false;
-    }
-    return true;
-}
-
-static void on_worker_heard(void *context, struct worker *worker, json_t *message) {
-    struct scheduler *scheduler = context;
-    const char *type = json_member_text(message, "type");
-    if (worker->state == WORKER_STARTING && strcmp(type, "ready") == 0) {
-        pool_note_ready(&scheduler->pool, worker);
-        for (struct attempt *attempt = scheduler->attempts; attempt; attempt = attempt->next)
-            if (attempt->worker == worker)
-                attempt_send(attempt);
-    } else if (worker->state == WORKER_STARTING && strcmp(type, "broken") == 0) {
-        json_to_error(json_object_get(message, "error"), &worker->problem);
-        worker_retire(worker);
-    } else if (!hear_about_job(scheduler, worker, type, message) && worker->state != WORKER_LEAVING) {
-        log_line("worker %d sent \"%.40s\" out of turn", (int)worker->process, type);
-        worker_kill(worker);
-    }
-}
-
-/* Jobs that shared the dead worker are all suspects, and each next runs alone, where it can be told apart. */
-static void recover(struct attempt *attempt, const struct worker *worker, bool was_alone) {
-    struct job_record *job = &attempt->job;
-    bool suspect = attempt->sent && !worker->excused;
-    job->alone |= suspect;
-    job->crashes += suspect && was_alone;
-    if (job->crashes > CRASHES_ALLOWED) {
-        struct error cause;
-        error_set(&cause, worker->problem.kind, NULL,
-                  "The job stopped its worker twice while running alone, so it is not tried again. %s",
-                  worker->problem.detail);
-        attempt_fail(attempt, &cause);
-        return;
-    }
-    if (attempt->sent && !attempt->cancelled)
-        attempt_log(attempt, "%s The job will run again.",
-                    suspect ? worker->problem.detail : "The worker was stopped.");
-    attempt_requeue(attempt);
-}
-
-static void on_worker_ended(void *context, struct worker *worker, struct ending ending) {
-    struct scheduler *scheduler = context;
-    pool_note_ended(&scheduler->pool, worker, ending);
-    int running = 0;
-    for (const struct attempt *attempt = scheduler->attempts; attempt; attempt = attempt->next)
-        running += attempt->worker == worker && attempt->sent;
-    for (struct attempt *attempt = scheduler->attempts; attempt; attempt = attempt->next)
-        if (attempt->worker == worker) {
-            leave_worker(scheduler, attempt);
-            recover(attempt, worker, running == 1);
-        }
-    scheduler->may_dispatch = true;
-}
-
-/* A job that was to take any device still runs when the server has restarted without its GPUs. */
-static const char *kind_for(const struct scheduler *scheduler, const struct job_record *job) {
-    SCOPED struct scope scope = {0};
-    struct error ignored;
-    if (strcmp(job->device, "cuda") != 0 || !scheduler_cuda_problem(scheduler))
-        return job->device;
-    const json_t *request =
-        queue_json(scheduler->pool.storage->queue, &scope, job->number, DOCUMENT_REQUEST, &ignored);
-    return strcmp(json_member_text(request, "device"), "auto") == 0 ? "cpu" : job->device;
-}
-
-/* False when the job must wait, and so must those behind it. */
-static bool dispatch_job(struct scheduler *scheduler, const struct job_record *job) {
-    struct error err;
-    struct worker *worker = NULL;
-    bool possible = pool_take_slot(&scheduler->pool, kind_for(scheduler, job), job, &worker, &err);
-    if (possible && !worker)
-        return false;
-    struct attempt *attempt = attempt_new(scheduler->pool.storage, job, on_attempt_over, scheduler);
-    if (!attempt) {
-        if (worker)
-            pool_free_slot(&scheduler->pool, worker);
-        return false;
-    }
-    attempt->worker = worker;
-    attempt->next = scheduler->attempts;
-    scheduler->attempts = attempt;
-    if (!possible || !attempt_prepare(attempt, &err)) {
-        leave_worker(scheduler, attempt);
-        attempt_fail(attempt, &err);
-    } else if (worker->state == WORKER_READY) {
-        attempt_send(attempt);
-    }
-    return true;
-}
-
-static int count_ending(const struct scheduler *scheduler) {
-    int count = 0;
-    for (const struct attempt *attempt = scheduler->attempts; attempt; attempt = attempt->next)
-        count += !attempt->worker;
-    return count;
-}
-
-static void dispatch(struct scheduler *scheduler, const char *kind) {
-    struct job_record job = {0};
-    while (count_ending(scheduler) < ENDING_MOST) {
-        struct error err;
-        if (!queue_next(scheduler->pool.storage->queue, kind, job.number, &job, &err)) {
-            log_line("%s", err.detail);
-            return;
-        }
-        if (!job.number || (!find_attempt(scheduler, job.number) && !dispatch_job(scheduler, &job)))
-            return;
-    }
-}
-
-static void pass_deadline(struct scheduler *scheduler, struct attempt *attempt) {
-    attempt->deadline = INFINITY;
-    if (attempt->worker) {
-        log_line("job %s ignored its cancel, so worker %d is replaced", attempt->job.id,
-                 (int)attempt->worker->process);
-        attempt->worker->excused = true;
-        worker_kill(attempt->worker);
-    } else if (scheduler->stopping) {
-        on_attempt_over(scheduler, attempt);
-    } else {
-        attempt_commit(attempt);
-    }
-}
-
-double scheduler_turn(struct scheduler *scheduler) {
-    if (scheduler->may_dispatch && !scheduler->stopping) {
-        scheduler->may_dispatch = false;
-        dispatch(scheduler, "cuda");
-        dispatch(scheduler, "cpu");
-    }
-    double now = clock_seconds(), next = INFINITY;
-    for (struct attempt *attempt = scheduler->attempts, *following; attempt; attempt = following) {
-        following = attempt->next;
-        if (attempt->deadline <= now)
-            pass_deadline(scheduler, attempt);
+    if (attempt->settle.applied && !attempt->cancelled) {
+        if (job_is_live(&attempt->job))
+            scheduler->counters.jobs_requeued += attempt->sent;
         else
-            next = LESSER(next, attempt->deadline);
+            scheduler->counters.jobs_ended[attempt->job.status]++;
+        enqueue(scheduler, &attempt->job);
+        scheduler->changed(scheduler->changed_context, &attempt->job);
     }
-    double workers_next = pool_keep_time(&scheduler->pool, now);
-    return LESSER(next, workers_next);
+    attempt_free(attempt);
+    scheduler->dispatch_at = 0;
 }
 
-const char *scheduler_health(const struct scheduler *scheduler) {
-    return scheduler->stopping ? "draining" : "ok";
+struct attempt *scheduler_new_attempt(struct scheduler *scheduler, struct account *account,
+                                      const struct job_record *job) {
+    struct attempt *attempt =
+        attempt_new(scheduler->pool.storage, job,
+                    (struct attempt_listener){on_attempt_started, on_attempt_over, scheduler});
+    if (!attempt) {
+        scheduler_note_trouble(scheduler, "there is no memory to start a job");
+        return NULL;
+    }
+    (void)account_remove(account, job);
+    attempt->account = account;
+    attempt->track = track_of(job);
+    attempt->next = scheduler->attempts;
+    return scheduler->attempts = attempt;
 }
 
-struct scheduler_counters scheduler_counters(const struct scheduler *scheduler) {
-    return (struct scheduler_counters){.running = scheduler_usage(scheduler, 0).running};
+void scheduler_note_changed(struct scheduler *scheduler, int64_t number) {
+    struct job_record job;
+    struct error err;
+    if (!queue_get(scheduler->pool.storage->queue, number, &job, &err)) {
+        scheduler_note_trouble(scheduler, err.detail);
+        return;
+    }
+    struct attempt *attempt = scheduler_find(scheduler, number);
+    bool ended = !job.number || !job_is_live(&job), was_ours = attempt && !attempt->cancelled;
+    if (ended && was_ours)
+        supervision_cancel(scheduler, attempt);
+    scheduler->dispatch_at = 0;
+    if (!job.number) {
+        scheduler->reload_at = 0; /* its record is what would have led to its place in a line */
+        return;
+    }
+    struct account *account = account_find(scheduler->accounts, job.owner);
+    was_ours |= account && account_remove(account, &job);
+    scheduler->counters.jobs_ended[job.status] += ended && was_ours;
+    enqueue(scheduler, &job);
+    scheduler->changed(scheduler->changed_context, &job);
 }
 
 bool scheduler_admit(struct scheduler *scheduler, int64_t owner, int count, struct error *err) {
-    (void)scheduler, (void)owner, (void)count, (void)err;
+    struct account *account = account_open(&scheduler->accounts, owner);
+    int quota = scheduler->pool.settings->quota_queued;
+    if (!account)
+        return FAIL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
+    int64_t waiting = account_waiting(account) + account->admitted;
+    if (quota && waiting + count > quota)
+        return FAIL(
+            err, ERROR_QUOTA, NULL,
+            "A user may have %d jobs waiting; you have %lld, and this request adds %d. Send it again when "
+            "some have started, or cancel some.",
+            quota, (long long)waiting, count);
+    account->admitted += count;
     return true;
 }
 
 void scheduler_note_admitted(struct scheduler *scheduler, int64_t owner, int count) {
-    (void)scheduler, (void)owner, (void)count;
+    account_find(scheduler->accounts, owner)->admitted -= count;
 }
 
-struct user_load scheduler_usage(const struct scheduler *scheduler, int64_t owner) {
-    struct user_load load = {0};
-    for (const struct attempt *attempt = scheduler->attempts; attempt; attempt = attempt->next)
-        load.running += attempt->worker && (!owner || attempt->job.owner == owner);
-    return load;
+static double keep_attempts_time(struct scheduler *scheduler, double now) {
+    for (struct attempt *attempt = scheduler->attempts, *following; attempt; attempt = following) {
+        following = attempt->next;
+        if (attempt->deadline > now)
+            continue;
+        if (attempt->worker)
+            supervision_pass_deadline(attempt);
+        else if (scheduler->stopping)
+            on_attempt_over(scheduler, attempt);
+        else
+            attempt_commit(attempt);
+    }
+    double next = INFINITY;
+    EACH_ATTEMPT (attempt, scheduler)
+        next = LESSER(next, attempt->deadline);
+    return next;
 }
 
-void scheduler_release_user(struct scheduler *scheduler, int64_t owner) {
-    for (struct worker *worker = scheduler->pool.workers; worker; worker = worker->next)
-        if (worker->owner == owner) {
+static double keep_dispatching(struct scheduler *scheduler, double now) {
+    if (scheduler->reload_at <= now)
+        reload(scheduler);
+    if (scheduler->dispatch_at <= now) {
+        scheduler->dispatch_at = admission_answer(scheduler);
+        if (!scheduler->draining)
+            dispatch(scheduler);
+        pool_share_cores(&scheduler->pool);
+    }
+    double probe_at = health_probe(&scheduler->pool, now);
+    return fmin(fmin(scheduler->dispatch_at, scheduler->reload_at), fmin(probe_at, scheduler->stop_at));
+}
+
+double scheduler_turn(struct scheduler *scheduler) {
+    double now = clock_seconds();
+    if (!scheduler->stopping && isfinite(scheduler->stop_at) &&
+        (scheduler->stop_at <= now || !scheduler->attempts))
+        scheduler_stop(scheduler);
+    double next = scheduler->stopping ? INFINITY : keep_dispatching(scheduler, now);
+    next = fmin(next, keep_attempts_time(scheduler, now));
+    return fmin(next, pool_keep_time(&scheduler->pool, now));
+}
+
+bool scheduler_set_draining(struct scheduler *scheduler, bool draining, struct error *err) {
+    if (!draining && isfinite(scheduler->stop_at))
+        return FAIL(err, ERROR_CONFLICT, NULL, "The server has been told to stop, and cannot resume.");
+    if (draining != scheduler->draining)
+        log_line(draining ? "draining: no job starts" : "resuming");
+    scheduler->draining = draining;
+    scheduler->dispatch_at = 0;
+    return true;
+}
+
+bool scheduler_is_draining(const struct scheduler *scheduler) {
+    return scheduler->draining;
+}
+
+void scheduler_wind_down(struct scheduler *scheduler) {
+    scheduler->draining = true;
+    scheduler->stop_at = clock_seconds() + scheduler->pool.settings->drain_seconds;
+}
+
+static void dismiss_workers(const struct scheduler *scheduler, int64_t owner) {
+    EACH_WORKER (worker, &scheduler->pool)
+        if (owner == OWNER_ANY || worker->owner == owner) {
             worker->excused = true;
             worker_retire(worker);
         }
 }
 
-void scheduler_note_changed(struct scheduler *scheduler, int64_t number) {
-    struct attempt *attempt = find_attempt(scheduler, number);
-    scheduler->may_dispatch = true;
-    struct job_record job;
-    if (!queue_get(scheduler->pool.storage->queue, number, &job, &(struct error){0}) || !job.number)
-        return;
-    scheduler->ended(scheduler->ended_context, &job);
-    if (job_is_live(&job) || !attempt || !attempt->worker || attempt->cancelled)
-        return;
-    attempt->cancelled = true;
-    if (attempt->sent) {
-        JSON_SCOPED json_t *message = json_pack("{ss ss}", "type", "cancel", "job", attempt->job.id);
-        (void)worker_send(attempt->worker, message);
-        attempt->deadline = clock_seconds() + CANCEL_SECONDS;
-    } else {
-        leave_worker(scheduler, attempt);
-        attempt_requeue(attempt);
-    }
+void scheduler_release_user(struct scheduler *scheduler, int64_t owner) {
+    dismiss_workers(scheduler, owner);
 }
 
-struct job_activity scheduler_activity(struct scheduler *scheduler, const struct job_record *job) {
-    const struct attempt *attempt = find_attempt(scheduler, job->number);
-    if (!attempt)
-        return (struct job_activity){0, "", "", 0};
-    return (struct job_activity){attempt->progress, attempt->message, attempt->log ? attempt->log : "", 0};
+void scheduler_stop(struct scheduler *scheduler) {
+    scheduler->draining = scheduler->stopping = true;
+    scheduler->stop_at = 0;
+    dismiss_workers(scheduler, OWNER_ANY);
+}
+
+bool scheduler_has_stopped(const struct scheduler *scheduler) {
+    return scheduler->stopping && !scheduler->pool.workers && !scheduler->attempts;
+}
+
+bool scheduler_is_warm(const struct scheduler *scheduler) {
+    EACH_WORKER (worker, &scheduler->pool)
+        if (!worker->was_ready && !worker->has_ranks)
+            return false;
+    return true;
 }
 
 const json_t *scheduler_processes(const struct scheduler *scheduler) {
@@ -316,32 +228,47 @@ bool scheduler_place_ranks(const struct scheduler *scheduler, const json_t *requ
 }
 
 json_t *scheduler_devices(const struct scheduler *scheduler) {
-    return pool_describe(&scheduler->pool);
+    json_t *devices = json_array();
+    EACH_DEVICE (device, &scheduler->pool)
+        (void)json_array_append_new(
+            devices, health_describe(&scheduler->pool, device, admission_reserved(scheduler, device)));
+    return devices;
 }
 
-void scheduler_listen(struct scheduler *scheduler, void (*ended)(void *context, const struct job_record *job),
-                      void *context) {
-    scheduler->ended = ended;
-    scheduler->ended_context = context;
+const char *scheduler_health(const struct scheduler *scheduler) {
+    EACH_DEVICE (device, &scheduler->pool)
+        if (health_is_broken(device))
+            return "broken";
+    return scheduler->draining ? "draining" : "ok";
 }
 
-bool scheduler_is_warm(const struct scheduler *scheduler) {
-    for (const struct worker *worker = scheduler->pool.workers; worker; worker = worker->next)
-        if (!worker->was_ready)
-            return false;
-    return true;
+struct user_load scheduler_usage(const struct scheduler *scheduler, int64_t owner) {
+    const struct account *account = account_find(scheduler->accounts, owner);
+    if (!account)
+        return (struct user_load){0};
+    return (struct user_load){account_waiting(account), account_running(account),
+                              account_recent(account, clock_seconds())};
 }
 
-void scheduler_stop(struct scheduler *scheduler) {
-    scheduler->stopping = true;
-    for (struct worker *worker = scheduler->pool.workers; worker; worker = worker->next) {
-        worker->excused = true;
-        worker_retire(worker);
-    }
+struct scheduler_counters scheduler_counters(const struct scheduler *scheduler) {
+    struct scheduler_counters counters = scheduler->counters;
+    counters.workers_started = scheduler->pool.workers_started;
+    counters.workers_lost = scheduler->pool.workers_lost;
+    for (const struct account *account = scheduler->accounts; account; account = account->next)
+        counters.waiting += account_waiting(account);
+    EACH_ATTEMPT (attempt, scheduler)
+        counters.running++;
+    return counters;
 }
 
-bool scheduler_has_stopped(const struct scheduler *scheduler) {
-    return scheduler->stopping && !scheduler->pool.workers && !scheduler->attempts;
+void scheduler_listen(struct scheduler *scheduler,
+                      void (*changed)(void *context, const struct job_record *job), void *context) {
+    scheduler->changed = changed;
+    scheduler->changed_context = context;
+}
+
+static void close_scheduler(void *scheduler) {
+    account_free_all(((struct scheduler *)scheduler)->accounts);
 }
 
 struct scheduler *scheduler_open(struct scope *scope, const struct settings *settings,
@@ -349,13 +276,14 @@ struct scheduler *scheduler_open(struct scope *scope, const struct settings *set
     struct scheduler *scheduler = SCOPE_NEW(scope, struct scheduler, 1, err);
     if (!scheduler)
         return NULL;
-    *scheduler = (struct scheduler){.catalog = catalog,
-                                    .pool = {.settings = settings,
-                                             .storage = storage,
-                                             .listener = {on_worker_heard, on_worker_ended, scheduler}},
-                                    .may_dispatch = true};
-    if (!pool_open(scope, &scheduler->pool, json_object_get(catalog, "devices"), err))
+    *scheduler = (struct scheduler){
+        .catalog = catalog,
+        .pool = {.settings = settings, .storage = storage, .listener = supervision_listener(scheduler)},
+        .stop_at = INFINITY};
+    if (!scope_defer(scope, close_scheduler, scheduler, err) ||
+        !pool_open(scope, &scheduler->pool, json_object_get(catalog, "devices"), err))
         return NULL;
-    pool_warm(&scheduler->pool, USER_ADMIN);
+    EACH_DEVICE (device, &scheduler->pool)
+        (void)pool_start(&scheduler->pool, device, USER_ADMIN);
     return scheduler;
 }

@@ -1,5 +1,6 @@
-/* The scheduler takes accepted jobs from the queue, oldest first, and sees each through a worker to its
- * outcome. Everything here runs on the loop. This is the only header of daemon/ that api/ includes. */
+/* The scheduler takes accepted jobs from the queue, by fair share between users and by priority within each,
+ * and sees each through a worker to its outcome. Everything here runs on the loop. This is the only header of
+ * daemon/ that api/ includes. */
 #pragma once
 #include "storage/storage.h"
 
@@ -53,8 +54,7 @@ struct user_load scheduler_usage(const struct scheduler *scheduler, int64_t owne
 /* Ends the user's workers. A job that they still run goes back to the queue. */
 void scheduler_release_user(struct scheduler *scheduler, int64_t owner);
 
-/* What only memory holds of a job. The texts are empty for a job that is not in progress, and last for this
- * turn of the loop. */
+/* What only memory holds of a live job. The texts may be empty, and last until the next call. */
 struct job_activity {
     int progress;
     const char *message, *log;
@@ -67,6 +67,13 @@ double scheduler_turn(struct scheduler *scheduler);
 
 /* Whether no worker is still opening its device. */
 bool scheduler_is_warm(const struct scheduler *scheduler);
+
+/* While it drains, running jobs go on and no other starts. One that is winding down cannot resume. */
+bool scheduler_set_draining(struct scheduler *scheduler, bool draining, struct error *err);
+bool scheduler_is_draining(const struct scheduler *scheduler);
+
+/* Drains, and stops when no job runs or the settings' time for that has passed. */
+void scheduler_wind_down(struct scheduler *scheduler);
 
 /* Dismisses the workers and puts their jobs back in the queue. The loop must turn until it has stopped. */
 void scheduler_stop(struct scheduler *scheduler);

@@ -99,7 +99,7 @@ bool spawn_start(const struct command_line *command, int number, pid_t *child, i
 }
 
 struct ending spawn_ending(int status) {
-    struct ending ending;
+    struct ending ending = {.was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL};
     if (WIFSIGNALED(status))
         (void)snprintf(ending.text, sizeof ending.text, "was ended by signal %d (%s)", WTERMSIG(status),
                        strsignal(WTERMSIG(status)));

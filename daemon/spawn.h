@@ -27,5 +27,6 @@ json_t *spawn_ask(const struct command_line *command, struct error *err);
 /* How a child ended, in words, from its wait status. */
 struct ending {
     char text[80];
+    bool was_killed; /* by SIGKILL */
 };
 struct ending spawn_ending(int status);

@@ -26,6 +26,7 @@ void worker_retire(struct worker *worker) {
 void worker_kill(struct worker *worker) {
     worker->state = WORKER_LEAVING;
     worker->deadline = INFINITY;
+    worker->killed = true;
     (void)kill(worker->process, SIGKILL);
 }
 

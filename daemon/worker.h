@@ -22,11 +22,19 @@ struct worker {
     struct device *device;
     enum worker_state state;
     bool was_ready;
-    bool excused;         /* the daemon ended it, for no fault of the jobs that it still had */
-    int load;             /* jobs assigned to it */
-    bool exclusive;       /* its one job must run alone */
-    double deadline;      /* for being ready, for getting a job, or for being gone */
-    struct error problem; /* the fault that it reported, if any */
+    bool excused;             /* the daemon ended it, for no fault of the jobs that it still had */
+    int load;                 /* jobs assigned to it */
+    bool exclusive;           /* its one job must run alone */
+    double deadline;          /* for being ready, for getting a job, or for being gone */
+    struct error problem;     /* the fault that it reported, if any */
+    bool killed;              /* by the daemon */
+    bool killed_from_outside; /* neither by the daemon, nor by the kernel for its memory */
+    int64_t memory_kills;     /* the kernel's count when it started */
+    int64_t kept;             /* bytes of host memory that it held when it last had no job */
+    int cores;                /* its share, as it was last told */
+    bool trimming;            /* it owes a "trimmed" */
+    bool has_ranks;           /* it is the launcher of one job */
+    uint64_t held;            /* bit i: that job has device i to itself */
 
     pid_t process;
     int channel;

@@ -82,16 +82,6 @@ bool queue_get(struct queue *queue, int64_t number, struct job_record *job, stru
                     job, err);
 }
 
-bool queue_next(struct queue *queue, const char *device, int64_t after, struct job_record *job,
-                struct error *err) {
-    return read_one(DATABASE_QUERY(queue->database, err,
-                                   SELECT_JOBS
-                                   "INDEXED BY jobs_waiting WHERE status = 'accepted' AND device = ?1"
-                                   " AND number > ?2 AND blockers = 0 ORDER BY number LIMIT 1",
-                                   TEXT(device), INTEGER(after)),
-                    job, err);
-}
-
 bool queue_each_accepted(struct queue *queue, job_visitor *visit, void *context, struct error *err) {
     return visit_all(DATABASE_QUERY(queue->database, err,
                                     SELECT_JOBS

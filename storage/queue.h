@@ -28,14 +28,6 @@ bool queue_get(struct queue *queue, int64_t number, struct job_record *job, stru
 bool queue_find(struct queue *queue, int64_t owner, const char *id, struct job_record *job,
                 struct error *err);
 
-/* The record's number is 0 when there is no such job. */
-bool queue_get(struct queue *queue, int64_t number, struct job_record *job, struct error *err);
-
-/* The first accepted job for that kind of device whose number is above `after`. Its number is 0 if there is
- * none. */
-bool queue_next(struct queue *queue, const char *device, int64_t after, struct job_record *job,
-                struct error *err);
-
 /* These visit, oldest first, every accepted job; the live jobs that take a job's outputs; and the jobs whose
  * outputs a live job takes. */
 typedef void job_visitor(void *context, const struct job_record *job);

@@ -30,6 +30,8 @@ class StandIn(Server):
             (programs / "swathd-worker").write_text(f"#!{sys.executable} -IS\n{source}")
             (programs / "swathd-worker").chmod(0o755)
         environment = {"STAND_IN_GPUS": str(gpus), "STAND_IN_SIGNS": str(self.signs), "STAND_IN_VERSION": version()}
+        # Most tests leave jobs at a gate, which a stop would wait for.
+        arguments = ("--drain=0", *arguments)
         super().__init__(folder, {"shared": self.shared.path}, arguments, programs / "swathd", environment, config)
         self.environment.pop("CUDA_VISIBLE_DEVICES", None)
 

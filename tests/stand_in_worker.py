@@ -2,21 +2,27 @@
 
 STAND_IN_GPUS is the number of GPUs. STAND_IN_SIGNS is a folder in which a test leaves signs, as files:
 `gate-NAME` lets the jobs at that gate go on, and `broken-DEVICE` or `dead-DEVICE` spoils a worker's start.
+`free-DEVICE` holds the MiB that another program leaves of a GPU; with none, no worker starts on it.
 """
 
 import argparse
 import json
 import os
+import queue
+import resource
 import signal
 import socket
 import struct
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 SIGNS = Path(os.environ["STAND_IN_SIGNS"])
 TIFF = "image/tiff; application=geotiff"
+MIB = 1 << 20
+GPU_MIB = 16384
 ACTS = ["succeed", "crash", "fault", "fail", "ignore-cancel", "babble", "chatter", "escape", "withhold", "link"]
 
 
@@ -55,6 +61,7 @@ PROCESSES = [
             declare("gate", "name"),
             declare("kind", "name"),
             declare("text", "name"),
+            *(declare(name, "integer", minimum=1, maximum=1 << 30) for name in ("host_mib", "device_mib", "later_mib")),
         ],
     ),
 ]
@@ -65,10 +72,15 @@ def describe():
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None:
         gpus = [gpu for gpu in gpus if {gpu, gpu.removeprefix("GPU-")} & set(visible.split(","))]
-    devices = [{"kind": "cpu", "id": "cpu", "name": "A CPU"}]
-    devices += [{"kind": "cuda", "id": gpu, "name": "A GPU"} for gpu in gpus]
+    devices = [{"kind": "cpu", "id": "cpu", "name": "A CPU", "memory": 65536 * MIB, "processors": 8}]
+    devices += [{"kind": "cuda", "id": gpu, "name": "A GPU", "memory": GPU_MIB * MIB, "processors": 8} for gpu in gpus]
     problem = {} if gpus else {"cuda_problem": "The driver is on holiday."}
     return {"version": os.environ["STAND_IN_VERSION"], "devices": devices, "processes": PROCESSES, **problem}
+
+
+def free_bytes(device):
+    sign = SIGNS / f"free-{device}"
+    return MIB * (int(sign.read_text()) if sign.exists() else GPU_MIB)
 
 
 class Worker:
@@ -77,6 +89,8 @@ class Worker:
         self.channel = socket.socket(fileno=3)
         self.sending = threading.Lock()
         self.cancelled = set()
+        self.grants = weakref.WeakValueDictionary()
+        self.cores = None
 
     def send(self, kind, **members):
         text = json.dumps({"type": kind, **members}).encode()
@@ -90,13 +104,31 @@ class Worker:
             message = json.loads(stream.read(struct.unpack("<I", header)[0]))
             if message["type"] == "cancel":
                 self.cancelled.add(message["job"])
-            else:
+            if message["type"] in ("cancel", "grant") and (grants := self.grants.get(message["job"])):
+                grants.put(message.get("bytes", 0))
+            elif message["type"] == "cores":
+                self.cores = message["count"]
+            elif message["type"] == "trim":
+                self.send("trimmed", free=free_bytes(self.device))
+            elif message["type"] == "run":
+                self.grants[message["job"]] = message["grants"] = queue.SimpleQueue()
                 threading.Thread(target=self.run, args=(message,), daemon=True).start()
         while (SIGNS / "linger").exists():
             time.sleep(0.01)
 
-    def fail(self, job, kind):
-        self.send("failed", job=job, error={"kind": kind, "field": "kind", "detail": "It was asked for."})
+    def fail(self, job, kind, **more):
+        self.send("failed", job=job, error={"kind": kind, "field": "kind", "detail": "It was asked for."}, **more)
+
+    def take(self, order, memory, name):
+        """Allocates what the input of that name says, or fails the job."""
+        job, total = order["job"], MIB * order["inputs"].get(name, 0)
+        if total > order["memory"][memory]:
+            self.send("reserve", job=job, memory=memory, bytes=total)
+            order["memory"][memory] = order["grants"].get()
+        if total <= order["memory"][memory] and (memory == "host" or total <= free_bytes(self.device)):
+            return True
+        self.fail(job, "out-of-memory", lacked={memory: total})
+        return False
 
     def pass_gate(self, job, inputs):
         self.send("progress", job=job, fraction=0.5, message="At the gate")
@@ -111,10 +143,15 @@ class Worker:
         act = inputs.get("act")
         outputs = write_outputs(order, scratch)
         self.send("log", job=job, text="The stand-in has begun.")
+        if not (self.take(order, "host", "host_mib") and self.take(order, "device", "device_mib")):
+            return
         if "gate" in inputs and not self.pass_gate(job, inputs):
             self.fail(job, "cancelled")
+        elif not self.take(order, "host", "later_mib"):
+            return
         elif act == "crash":
-            os.kill(os.getpid(), signal.SIGKILL)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            os.kill(os.getpid(), signal.SIGSEGV)
         elif act == "babble":
             self.channel.sendall(struct.pack("<I", 3) + b"{{{")
         elif act in ("fault", "fail"):
@@ -124,7 +161,7 @@ class Worker:
                 self.send("log", job=job, text="x" * 1000)
             spoil_outputs(act, outputs, scratch)
             report = {"inputs": inputs, "wanted": order.get("outputs"), "device": self.device, "worker": os.getpid()}
-            self.send("done", job=job, report=report | {"arguments": sys.argv[1:]}, outputs=outputs)
+            self.send("done", job=job, report=report | {"arguments": sys.argv[1:], "cores": self.cores}, outputs=outputs)
 
 
 def write_outputs(order, scratch):
@@ -164,6 +201,8 @@ def main():
         print(json.dumps({"ok": not broken, "sandbox": "none", **({"error": error} if broken else {})}))
     elif broken:
         Worker(device).send("broken", error=error)
+    elif not free_bytes(device):
+        Worker(device).send("broken", error=error | {"kind": "out-of-memory"})
     elif (SIGNS / f"dead-{device}").exists():
         sys.exit(3)
     else:

@@ -93,7 +93,7 @@ def test_killed_workers_jobs_run_again(tmp_path):
 @pytest.mark.parametrize(
     ("act", "kind", "cause"),
     [
-        ("crash", "internal", "signal 9"),
+        ("crash", "internal", "signal 11"),
         ("fault", "device-fault", "It was asked for."),
         ("babble", "internal", "worker"),
     ],

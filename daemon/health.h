@@ -1,0 +1,24 @@
+/* Whether a device works, and whether another program fills it. The daemon learns both only from workers: one
+ * that starts has run a kernel, and one that runs can measure the free memory. */
+#pragma once
+#include "daemon/pool.h"
+
+/* How often a GPU is measured while a job waits for its memory. */
+static const double HEALTH_MEASURE_SECONDS = 0.5;
+
+bool health_is_broken(const struct device *device);
+
+void health_note_ready(struct device *device);
+void health_note_failed_start(struct device *device, const char *cause);
+void health_note_ended(const struct pool *pool, const struct worker *worker);
+
+/* Starts a worker on each device that is in doubt and due, and returns when to call again. */
+double health_probe(struct pool *pool, double now);
+
+/* Whether the GPU is known to have so many bytes free for a worker of that user. If not, it sets about
+ * finding out or making room, and is to be asked again. */
+bool health_has_free(struct pool *pool, struct device *device, int64_t owner, int64_t bytes);
+void health_note_measured(struct worker *worker, int64_t free_bytes);
+
+/* A device's entry in /devices. */
+json_t *health_describe(const struct pool *pool, const struct device *device, int64_t reserved);

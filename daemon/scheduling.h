@@ -1,0 +1,71 @@
+/* The scheduler's state, and what its files offer one another. */
+#pragma once
+#include "daemon/attempt.h"
+#include "daemon/health.h"
+#include "daemon/scheduler.h"
+
+/* A job whose turn has come, but that needs more than is free. Others may pass it only with what it will
+ * leave, so it starts once the jobs that were there before it have ended. */
+struct claim {
+    int64_t job; /* its number */
+    enum track track;
+    const struct device *device;
+    int64_t need[MEMORY_COUNT];
+    uint64_t held; /* the devices that a job on ranks needs empty */
+};
+
+struct scheduler {
+    const json_t *catalog;
+    struct pool pool;
+    struct account *accounts;
+    struct attempt *attempts;         /* newest first */
+    struct claim claims[TRACK_COUNT]; /* oldest first, and at most one for each track */
+    int claim_count;
+    struct scheduler_counters counters;
+
+    /* By clock_seconds; INFINITY for never. */
+    double dispatch_at;
+    double reload_at; /* the lines may have gone out of step with the database */
+    double stop_at;
+    bool draining, stopping;
+
+    void (*changed)(void *context, const struct job_record *job);
+    void *changed_context;
+    char reason[320];
+};
+
+#define EACH_ATTEMPT(each, scheduler) \
+    for (struct attempt *each = (scheduler)->attempts; (each); (each) = (each)->next)
+
+/* scheduler.c */
+struct attempt *scheduler_find(const struct scheduler *scheduler, int64_t number);
+/* Logs it, and has the lines read again from the database in a moment. */
+void scheduler_note_trouble(struct scheduler *scheduler, const char *cause);
+/* Takes the job out of its line. NULL when there is no memory. */
+struct attempt *scheduler_new_attempt(struct scheduler *scheduler, struct account *account,
+                                      const struct job_record *job);
+
+/* dispatch.c: starts every job that can start, and notes what keeps the next ones. */
+void dispatch(struct scheduler *scheduler);
+
+/* supervision.c: an attempt's time on its worker. */
+void supervision_begin(struct scheduler *scheduler, struct attempt *attempt, struct worker *worker);
+void supervision_cancel(struct scheduler *scheduler, struct attempt *attempt);
+void supervision_pass_deadline(struct attempt *attempt);
+struct worker_listener supervision_listener(struct scheduler *scheduler);
+
+/* admission.c: who holds how much memory. A job must heed the first `claims` claims. */
+void admission_needs(const struct scheduler *scheduler, const struct job_record *job,
+                     const struct device *device, int64_t needs[MEMORY_COUNT]);
+/* The most that such a job could ever hold: on any device of that kind. */
+int64_t admission_most(const struct scheduler *scheduler, enum memory memory);
+int64_t admission_reserved(const struct scheduler *scheduler, const struct device *device);
+int64_t admission_room(const struct scheduler *scheduler, enum memory memory, const struct device *device,
+                       int64_t owner, int claims);
+/* Retires idle workers while they keep the host's memory over its limit. */
+void admission_shed(const struct scheduler *scheduler);
+/* Answers the running jobs that have asked for more, and returns when to call again. */
+double admission_answer(struct scheduler *scheduler);
+/* Raises the needs of a job that lacked these totals. Fails when it can never have them. */
+bool admission_learn(const struct scheduler *scheduler, struct attempt *attempt,
+                     const int64_t lacked[MEMORY_COUNT], struct error *err);
