@@ -36,6 +36,13 @@ swathd = executable('swathd', api_sources, daemon_sources, dependencies: daemon_
 executable('swathd-worker', process_sources, dependencies: worker,
   install: true, install_dir: program_dir)
 executable('swathd-launcher', launcher_sources, dependencies: storage, install: true, install_dir: program_dir)
+# It is loaded into mpirun, which has no sanitizer's runtime.
+shared_module('swathd-loopback', loopback_sources, name_prefix: '', override_options: ['b_sanitize=none'],
+  install: true, install_dir: program_dir)
+if mpi.found()
+  shared_module('swathd-mpi', mpi_sources, name_prefix: '', dependencies: [base, mpi],
+    install: true, install_dir: program_dir)
+endif
 if has_cuda
   shared_module('swathd-cuda', cuda_objects, name_prefix: '', dependencies: [base, cuda_runtime],
     install: true, install_dir: program_dir)

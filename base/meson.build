@@ -7,4 +7,5 @@ base = declare_dependency(
     'json_write.c',
     'size_text.c',
     'timestamp.c',
+    'beside.c',
     include_directories: root, dependencies: [threads, jansson]))

@@ -3,9 +3,9 @@
  *
  * swathd-worker --describe [--no-cuda]
  *     prints one JSON object and exits. GPUs are those that CUDA_VISIBLE_DEVICES leaves visible.
- *     {"version", "cuda_problem"?: why there is no GPU,
+ *     {"version", "cuda_problem"?: why there is no GPU, "mpi_problem"?: why there are no ranks,
  *      "devices": [{"kind": "cpu"|"cuda", "id", "name", "memory", "processors", "capability"}],
- *      "processes": [{"id", "title", "description", "prefers": "cpu"|"cuda",
+ *      "processes": [{"id", "title", "description", "prefers": "cpu"|"cuda", "distributed",
  *          "inputs": [{"name", "description", "required", "list",
  *                      "type": "file"|"integer"|"number"|"boolean"|"choice"|"name",
  *                      "minimum"?, "maximum"?, "choices"?, "default"?, "presets"?}],

@@ -137,7 +137,7 @@ static bool time_classifying(struct bench *bench, const char *name, enum context
     bench->model.smoothing = smoothing;
     for (int round = 0; round <= ROUNDS; round++) {
         double start = clock_seconds();
-        if (!cnn_classify(&bench->task, &bench->model, &bench->cube, discard, NULL, err))
+        if (!cnn_classify(&bench->task, NULL, &bench->model, &bench->cube, discard, NULL, err))
             return false;
         seconds[round] = clock_seconds() - start;
     }

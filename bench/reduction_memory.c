@@ -66,7 +66,7 @@ static bool run_once(struct stream *stream, const struct reduction_request *requ
     struct score_sink sink = {keep_rows, scores};
     device_copy(stream, pixels.device, pixels.host, cube->height * cube_row_bytes(cube));
     if (!reduction_fit(&task, request, &fit, err) ||
-        !(reduction_has_scores(&fit) ? reduction_scores(&task, &fit, cube, sink, err)
+        !(reduction_has_scores(&fit) ? reduction_scores(&task, NULL, &fit, cube, sink, err)
                                      : reduction_project(&task, NULL, &fit.model, cube, NULL, sink, err)))
         return false;
     print_run(&fit, &watch, clock_seconds() - start);

@@ -1,6 +1,7 @@
 /* Gives each rank a host and a device by the [cluster] settings, and words that for mpirun or srun. */
 #include "daemon/cluster.h"
 
+#include "base/beside.h"
 #include "base/common.h"
 #include "base/json.h"
 #include "daemon/hostfile.h"
@@ -193,9 +194,7 @@ static void append(struct command_line *command, const char *const *words, int c
 bool cluster_command(struct scope *scope, const struct settings *settings, const struct cluster_plan *plan,
                      struct command_line *command, struct error *err) {
     enum { OUR_WORDS = 20 };
-    const char *folder_end = strrchr(settings->worker, '/');
-    const char *program = scope_printf(scope, err, "%.*s/swathd-launcher",
-                                       (int)(folder_end - settings->worker), settings->worker);
+    const char *program = beside_program(scope, "swathd-launcher", err);
     const char *patience = scope_printf(scope, err, "%d", settings->cluster_start_seconds);
     const char *ranks = scope_printf(scope, err, "%d", plan->ranks);
     const char *briefing = json_write(scope, plan->briefing, err);

@@ -10,7 +10,7 @@ struct cluster_plan {
     const char *kind;  /* "cuda" if any rank uses a GPU, else "cpu" */
     const char *hosts; /* as mpirun's --host takes them; NULL under srun */
     bool is_local;     /* every rank is known to run on this host */
-    json_t *briefing;  /* for the ranks, as workers/rank.h describes it */
+    json_t *briefing;  /* for the ranks, as workers/ranks/rank.h describes it */
 };
 
 /* Places the ranks of a stored request, by its "ranks", "balance" and "device". `devices` are the catalog's.

@@ -26,6 +26,10 @@ struct kpca_product {
      * the bands at most KPCA_HALF_MAX_BANDS, and the vectors' entries at most 1. */
     bool half;
     int part, parts;
+    /* For the CPU, with a diagonal: NULL, or zeroed room for [columns.count][vectors.columns]. Of each tile
+     * in other rows' columns and its mirror image, the product then takes only one, and adds here what that
+     * gives the other rows. Callers who share out the rows then make each tile once among them. */
+    float *mirrored;
 };
 
 /* `norms` is -gamma (|x|^2 + |y|^2). */

@@ -3,6 +3,7 @@
 
 #include "workers/inputs.h"
 #include "workers/outputs.h"
+#include "workers/ranks/transport.h"
 
 #include <math.h>
 
@@ -96,6 +97,9 @@ json_t *describe_worker(bool with_cuda, struct error *err) {
             return NULL;
     struct error problem = {.detail = "The server was started without GPUs."};
     bool has_gpu = with_cuda && add_devices(devices, "cuda", &problem);
-    return json_pack("{ss so* sO sO}", "version", SWATHD_VERSION, "cuda_problem",
-                     has_gpu ? NULL : json_text(problem.detail), "devices", devices, "processes", offered);
+    struct error lack;
+    json_t *mpi_problem = transport_load(&lack) ? NULL : json_text(lack.detail);
+    return json_pack("{ss so* so* sO sO}", "version", SWATHD_VERSION, "mpi_problem", mpi_problem,
+                     "cuda_problem", has_gpu ? NULL : json_text(problem.detail), "devices", devices,
+                     "processes", offered);
 }

@@ -120,6 +120,14 @@ static bool progress(void *watcher, double fraction, const char *stage, struct e
     return may_go_on(job, err);
 }
 
+const struct process *process_find(const char *id, struct error *err) {
+    const struct process *const *process = processes;
+    while (*process && strcmp((*process)->id, id) != 0)
+        process++;
+    return *process ? *process
+                    : FAIL_NULL(err, ERROR_NOT_FOUND, NULL, "This server has no process \"%s\".", id);
+}
+
 static bool prepare(struct job *job, struct error *err) {
     const char *id = NULL;
     json_t *given = NULL;
@@ -127,15 +135,11 @@ static bool prepare(struct job *job, struct error *err) {
                     "inputs", &given, "outputs", &job->outputs.wanted) != 0 ||
         !json_is_object(given) || (job->outputs.wanted && !json_is_array(job->outputs.wanted)))
         return FAIL(err, ERROR_INTERNAL, NULL, "The worker was sent a malformed job.");
-    const struct process *const *process = processes;
-    while (*process && strcmp((*process)->id, id) != 0)
-        process++;
-    if (!*process)
-        return FAIL(err, ERROR_NOT_FOUND, NULL, "This server has no process \"%s\".", id);
-    job->outputs.process = *process;
+    if (!(job->outputs.process = process_find(id, err)))
+        return false;
     job->outputs.rank = team_rank(job_team(job));
     return may_go_on(job, err) && outputs_open(job->scope, &job->outputs, err) &&
-           inputs_decode(job->scope, *process, given, job_scratch(job), &job->inputs, err);
+           inputs_decode(job->scope, job->outputs.process, given, job_scratch(job), &job->inputs, err);
 }
 
 static bool compute(struct job *job, struct error *err) {

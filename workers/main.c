@@ -5,6 +5,7 @@
 #include "workers/cores.h"
 #include "workers/describe.h"
 #include "workers/formats/formats.h"
+#include "workers/ranks/rank.h"
 #include "workers/sandbox.h"
 #include "workers/slots.h"
 
@@ -20,12 +21,12 @@ enum { MOST_SLOTS = 256, EXIT_USAGE = 2 };
 
 static const char usage[] =
     "usage: swathd-worker --describe [--no-cuda]\n"
-    "       swathd-worker --device cpu|cuda --slots N [--read DIR]... --write DIR [--check]\n"
+    "       swathd-worker --device cpu|cuda --slots N [--read DIR]... --write DIR [--check|--rank JSON]\n"
     "swathd starts this program itself.\n";
 
 struct options {
     bool describe, no_cuda, check;
-    const char *device;
+    const char *device, *briefing;
     long slots;
     struct sandbox sandbox;
 };
@@ -33,10 +34,15 @@ struct options {
 /* `readable` has room for every argument. */
 static bool parse_options(int argc, char **argv, const char **readable, struct options *options) {
     static const struct option known[] = {
-        {"describe", no_argument, NULL, 'D'},    {"no-cuda", no_argument, NULL, 'n'},
-        {"check", no_argument, NULL, 'c'},       {"device", required_argument, NULL, 'd'},
-        {"slots", required_argument, NULL, 's'}, {"read", required_argument, NULL, 'r'},
-        {"write", required_argument, NULL, 'w'}, {0},
+        {"describe", no_argument, NULL, 'D'},
+        {"no-cuda", no_argument, NULL, 'n'},
+        {"check", no_argument, NULL, 'c'},
+        {"device", required_argument, NULL, 'd'},
+        {"slots", required_argument, NULL, 's'},
+        {"read", required_argument, NULL, 'r'},
+        {"write", required_argument, NULL, 'w'},
+        {"rank", required_argument, NULL, 'R'},
+        {0},
     };
     *options = (struct options){.slots = 1, .sandbox.readable = readable};
     char *after_slots = "";
@@ -52,6 +58,8 @@ static bool parse_options(int argc, char **argv, const char **readable, struct o
             *readable++ = optarg;
         else if (option == 'w')
             options->sandbox.writable = optarg;
+        else if (option == 'R')
+            options->briefing = optarg;
         else if (option == '?')
             return false;
     }
@@ -108,6 +116,8 @@ static const struct backend *start(struct options *options, char **argv, struct 
     struct device_info host;
     if (!settle_environment(argv, err) || !device_backend("cpu", err)->list(&host, 1, err))
         return NULL;
+    if (options->briefing && !rank_prepare(options->briefing, &options->device, &options->sandbox, err))
+        return NULL;
     cores_start(host.processors);
     (void)signal(SIGXFSZ, SIG_IGN); /* a write past a size limit then fails like any other */
     const struct backend *backend = device_backend(options->device, err);
@@ -145,6 +155,10 @@ static bool check(struct options *options, char **argv) {
 static void serve(struct options *options, char **argv) {
     struct error err = {0};
     const struct backend *backend = start(options, argv, &err);
+    if (options->briefing && backend)
+        rank_serve(backend);
+    if (options->briefing)
+        rank_fail(&err);
     if (backend)
         slots_serve(backend, (int)options->slots, options->sandbox.level, &err);
     JSON_SCOPED json_t *broken = json_pack("{ss so}", "type", "broken", "error", json_from_error(&err));

@@ -63,3 +63,5 @@ struct process {
 
 /* NULL-ended; in workers/processes/registry.c. */
 extern const struct process *const processes[];
+
+const struct process *process_find(const char *id, struct error *err);

@@ -109,6 +109,24 @@ static void allow_gpu(const struct ruleset *rules) {
     free(path);
 }
 
+/* Name look-ups, fabrics, and Open MPI's settings and modules, wherever it is installed. */
+static bool allow_mpi(const struct ruleset *rules, const struct sandbox *sandbox, struct error *err) {
+    SCOPED struct scope scope = {0};
+    allow_matching(rules, "/etc/{openmpi*,pmix*,ucx,libibverbs.d,{hosts,{host,resolv,nsswitch,gai}.conf}}",
+                   READ);
+    allow_matching(rules, "/dev/infiniband/*", MODIFY);
+    char *library = sandbox->mpi_library ? realpath(sandbox->mpi_library, NULL) : NULL;
+    if (!scope_defer(&scope, free, library, err))
+        return false;
+    const char *installed =
+        library ? scope_printf(&scope, err, "%s/{.,../share/{openmpi,pmix},../etc/{openmpi,pmix}*}",
+                               dirname(library))
+                : NULL;
+    if (installed)
+        allow_matching(rules, installed, READ);
+    return allow(rules, sandbox->mpi_folder, OWN) || refused(err, "open MPI's folder");
+}
+
 static bool allow_user(const struct ruleset *rules, const struct sandbox *sandbox, struct error *err) {
     /* A data folder that is not mounted must not stop the jobs that do not use it. */
     for (const char *const *folder = sandbox->readable; *folder; folder++)
@@ -140,7 +158,7 @@ static bool restrict_files(const struct sandbox *sandbox, int version, struct er
     if (sandbox->gpu)
         allow_gpu(&rules);
     bool done =
-        allow_user(&rules, sandbox, err) &&
+        allow_user(&rules, sandbox, err) && (!sandbox->mpi_folder || allow_mpi(&rules, sandbox, err)) &&
         (syscall(SYS_landlock_restrict_self, rules.descriptor, 0) == 0 || refused(err, "apply Landlock"));
     (void)close(rules.descriptor);
     return done;
@@ -157,7 +175,9 @@ static const char denied_calls[] =
     "init_module finit_module delete_module kexec_load reboot "
     "truncate chmod fchmodat chown lchown fchownat setxattr lsetxattr removexattr lremovexattr";
 
-static bool restrict_calls(bool gpu, struct error *err) {
+enum sockets { SOCKETS_NONE, SOCKETS_LOCAL, SOCKETS_ALL };
+
+static bool restrict_calls(enum sockets sockets, bool is_threaded, struct error *err) {
     SCOPED struct scope scope = {0};
     char *names = scope_printf(&scope, err, "%s", denied_calls);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -165,10 +185,12 @@ static bool restrict_calls(bool gpu, struct error *err) {
         return refused(err, "create its seccomp filter");
     if (!scope_defer(&scope, seccomp_release, filter, err) || !names)
         return false;
-    /* The NVIDIA driver needs local sockets; nothing else needs any. */
-    int status = gpu ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
-                                        SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0))
-                     : seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 0);
+    int status = is_threaded ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) : 0;
+    if (status == 0 && sockets == SOCKETS_LOCAL)
+        status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
+                                  SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0));
+    if (status == 0 && sockets == SOCKETS_NONE)
+        status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 0);
     while (names && status == 0)
         status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM),
                                   seccomp_syscall_resolve_name(strsep(&names, " ")), 0);
@@ -178,14 +200,24 @@ static bool restrict_calls(bool gpu, struct error *err) {
     return status == 0 || refused(err, "apply its seccomp filter");
 }
 
+/* One that has gets as far as the bad pointer. */
+static bool kernel_has_seccomp(void) {
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL, 0, 0) < 0 && errno == EFAULT;
+}
+
+bool sandbox_leave_network(struct error *err) {
+    return !kernel_has_seccomp() || restrict_calls(SOCKETS_LOCAL, true, err);
+}
+
 bool sandbox_enter(struct sandbox *sandbox, struct error *err) {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return refused(err, "give up new privileges");
     int version = (int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    /* A kernel with seccomp filters gets as far as the bad pointer. */
-    bool has_seccomp = prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL, 0, 0) < 0 && errno == EFAULT;
+    bool has_seccomp = kernel_has_seccomp();
+    /* The NVIDIA driver needs local sockets. */
+    enum sockets sockets = sandbox->mpi_folder ? SOCKETS_ALL : sandbox->gpu ? SOCKETS_LOCAL : SOCKETS_NONE;
     if ((version > 0 && !restrict_files(sandbox, version, err)) ||
-        (has_seccomp && !restrict_calls(sandbox->gpu, err)))
+        (has_seccomp && !restrict_calls(sockets, false, err)))
         return false;
 
     char files[80] = "files NOT confined (this kernel lacks Landlock)";

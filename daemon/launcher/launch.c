@@ -1,12 +1,12 @@
 #include "daemon/launcher/launch.h"
 
+#include "base/beside.h"
 #include "base/common.h"
 #include "storage/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,11 +37,7 @@ static bool refused(struct error *err, const char *step) {
 
 /* The library goes by its descriptor, since LD_PRELOAD cannot hold a path with a space or a colon. */
 static bool keep_to_loopback(struct scope *scope, struct error *err) {
-    char program[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
-        return refused(err, "find its own folder");
-    const char *path =
-        scope_printf(scope, err, "%.*s/swathd-loopback.so", (int)(strrchr(program, '/') - program), program);
+    const char *path = beside_program(scope, "swathd-loopback.so", err);
     if (!path)
         return false;
     int library = open(path, O_RDONLY | O_CLOEXEC);

@@ -49,9 +49,12 @@ static void add_tile(const struct kpca_product *args, const float *norms, int64_
         apply_kernel(args->kernel, tile + (size_t)i * STRIDE, n, norms[top + i],
                      norms + args->rows.count + left);
     add_product(tile, false, points_part(in, left, n), points_part(out, top, m));
-    if (is_mirrored)
-        add_product(tile, true, points_part(in, args->diagonal + top, m),
-                    points_part(out, left - args->diagonal, n));
+    if (!is_mirrored)
+        return;
+    struct points others = {{args->mirrored, in.values.columns, in.values.columns}, in.count};
+    bool is_own = left >= args->diagonal && left < args->diagonal + out.count;
+    add_product(tile, true, points_part(in, args->diagonal + top, m),
+                is_own ? points_part(out, left - args->diagonal, n) : points_part(others, left, n));
 }
 
 static void run_rounds(const struct kpca_product *args, const float *norms, float *tile) {
@@ -62,8 +65,11 @@ static void run_rounds(const struct kpca_product *args, const float *norms, floa
 #pragma omp for schedule(dynamic)
         for (int64_t i = 0; i < down; i++) {
             int64_t j = (round + across - (i + shift) % across) % across;
-            bool has_mirror = args->diagonal >= 0 && j >= shift && j < shift + down && j != i + shift;
-            if (tile && !(has_mirror && j < i + shift))
+            bool has_mirror =
+                args->diagonal >= 0 && j != i + shift && (args->mirrored || (j >= shift && j < shift + down));
+            /* Which of the two is made follows a chequerboard, so every row tile gets the same work. */
+            bool is_left_out = has_mirror && (j < i + shift) != (args->mirrored && (i + shift + j) % 2);
+            if (tile && !is_left_out)
                 add_tile(args, norms, i * KPCA_TILE, j * KPCA_TILE, has_mirror, tile);
         }
     }

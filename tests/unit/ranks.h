@@ -17,22 +17,25 @@ struct ranks {
     struct rank {
         struct team team;
         pthread_t thread;
-        char *buffer;
+        const struct parcel *sent;
         struct error err;
     } each[MOST_RANKS];
 };
 
-static bool ranks_exchange(const struct team *team, void *buffer, const int64_t *offsets, struct error *err) {
-    (void)err;
+static bool ranks_exchange(const struct team *team, const struct parcel *sent, const struct parcel *received,
+                           struct error *err) {
     struct ranks *ranks = team->context;
-    ranks->each[team->rank].buffer = buffer;
+    bool fits = true;
+    ranks->each[team->rank].sent = sent;
     (void)pthread_barrier_wait(&ranks->barrier);
-    for (int other = 0; other < team->size; other++)
-        if (other != team->rank)
-            memcpy((char *)buffer + offsets[other], ranks->each[other].buffer + offsets[other],
-                   offsets[other + 1] - offsets[other]);
+    for (int other = 0; other < team->size; other++) {
+        struct parcel parcel = ranks->each[other].sent[team->rank];
+        fits &= parcel.bytes == received[other].bytes;
+        if (fits && other != team->rank)
+            memcpy(received[other].data, parcel.data, parcel.bytes);
+    }
     (void)pthread_barrier_wait(&ranks->barrier);
-    return true;
+    return fits || FAIL(err, ERROR_INTERNAL, NULL, "The ranks are out of step.");
 }
 
 static void *rank_main(void *argument) {
@@ -54,7 +57,7 @@ static inline struct error ranks_run(int size, rank_work *work, void *context) {
     struct ranks ranks = {.work = work, .context = context};
     assert_int_equal(pthread_barrier_init(&ranks.barrier, NULL, size), 0);
     for (int rank = 0; rank < size; rank++) {
-        ranks.each[rank].team = (struct team){rank, size, weights, ranks_exchange, &ranks};
+        ranks.each[rank].team = (struct team){rank, size, weights, ranks_exchange, .context = &ranks};
         assert_int_equal(pthread_create(&ranks.each[rank].thread, NULL, rank_main, &ranks.each[rank]), 0);
     }
     for (int rank = 0; rank < size; rank++) {

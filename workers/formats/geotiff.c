@@ -2,7 +2,10 @@
  *
  * Plain rows go straight to their place in the file. A compressed strip is deflated by whichever thread
  * completes it, and waits in a nameless spool file until the end, when the strips are copied in order: so the
- * file does not depend on the order of the writes, and memory holds only the strips that are part-written. */
+ * file does not depend on the order of the writes, and memory holds only the strips that are part-written.
+ *
+ * Another process's part has a named spool, beside the file. It ends with the strips that the part wrote only
+ * some rows of, as they are, then its table of strips, then its count of rows. */
 #include "workers/formats/geotiff.h"
 #include "workers/formats/geotiff_header.h"
 
@@ -21,12 +24,15 @@ struct packed_strip {
     uint8_t *pixels; /* while it is part-written */
     int64_t rows_written;
     int64_t offset, size; /* in the spool */
+    int spool;            /* ours, or a part's */
 };
 
 struct geotiff {
     struct geotiff_header header;
+    struct scope *scope;
+    const char *path;
     int file, spool;
-    int64_t height, row_bytes, strip_rows, strips_per_band, strip_count;
+    int64_t bands, height, row_bytes, strip_rows, strips_per_band, strip_count;
     int64_t pixels_offset;
     _Atomic int64_t rows_missing, spool_size;
     struct packed_strip *packed; /* NULL for a plain file */
@@ -50,6 +56,10 @@ static int write_at(int file, const uint8_t *bytes, int64_t size, int64_t offset
         done += GREATER(step, 0);
     }
     return 0;
+}
+
+static int read_at(int file, void *bytes, int64_t size, int64_t offset) {
+    return pread(file, bytes, (size_t)size, offset) == size ? 0 : EIO;
 }
 
 static int64_t rows_in_strip(const struct geotiff *geotiff, int64_t strip) {
@@ -85,19 +95,20 @@ static int prepare_packed(struct geotiff *geotiff, const char *path) {
     geotiff->spool = mkostemp(name, O_CLOEXEC);
     if (geotiff->spool < 0 || unlink(name) != 0)
         return errno;
-    geotiff->packed = calloc((size_t)geotiff->strip_count, sizeof *geotiff->packed);
-    return geotiff->packed ? 0 : ENOMEM;
+    return 0;
 }
 
-struct geotiff *geotiff_create(struct scope *scope, const char *path, const struct geotiff_layout *layout,
+/* All but the header and the files. */
+static struct geotiff *lay_out(struct scope *scope, const char *path, const struct geotiff_layout *layout,
                                struct error *err) {
-    struct geotiff_layout resolved = *layout;
-    resolved.compress = layout->compress || layout->legend;
     struct geotiff *geotiff = SCOPE_NEW(scope, struct geotiff, 1, err);
     if (!geotiff)
         return NULL;
-    *geotiff = (struct geotiff){.file = -1,
+    *geotiff = (struct geotiff){.scope = scope,
+                                .path = scope_printf(scope, err, "%s", path),
+                                .file = -1,
                                 .spool = -1,
+                                .bands = layout->bands,
                                 .height = layout->height,
                                 .row_bytes = layout->width * sample_size(layout->type),
                                 .rows_missing = layout->height * layout->bands,
@@ -105,8 +116,20 @@ struct geotiff *geotiff_create(struct scope *scope, const char *path, const stru
     geotiff->strip_rows = CLAMP(STRIP_BYTES / geotiff->row_bytes, 1, layout->height);
     geotiff->strips_per_band = DIVIDE_UP(layout->height, geotiff->strip_rows);
     geotiff->strip_count = geotiff->strips_per_band * layout->bands;
-    if (!scope_defer(scope, release, geotiff, err) ||
-        !geotiff_header_make(scope, &resolved, geotiff->strip_rows, &geotiff->header, err))
+    if (!geotiff->path || !scope_defer(scope, release, geotiff, err))
+        return NULL;
+    if (!layout->compress && !layout->legend)
+        return geotiff;
+    geotiff->packed = calloc((size_t)geotiff->strip_count, sizeof *geotiff->packed);
+    return check(geotiff->packed ? 0 : ENOMEM, err) ? geotiff : NULL;
+}
+
+struct geotiff *geotiff_create(struct scope *scope, const char *path, const struct geotiff_layout *layout,
+                               struct error *err) {
+    struct geotiff *geotiff = lay_out(scope, path, layout, err);
+    struct geotiff_layout resolved = *layout;
+    resolved.compress = geotiff && geotiff->packed;
+    if (!geotiff || !geotiff_header_make(scope, &resolved, geotiff->strip_rows, &geotiff->header, err))
         return NULL;
     geotiff->file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     int cause = geotiff->file < 0   ? errno
@@ -115,16 +138,21 @@ struct geotiff *geotiff_create(struct scope *scope, const char *path, const stru
     return check(cause, err) ? geotiff : NULL;
 }
 
+static int spool_bytes(struct geotiff *geotiff, struct packed_strip *packed, const uint8_t *bytes,
+                       int64_t size) {
+    packed->size = size;
+    packed->offset = atomic_fetch_add(&geotiff->spool_size, size);
+    packed->spool = geotiff->spool;
+    return write_at(geotiff->spool, bytes, size, packed->offset);
+}
+
 static int spool_strip(struct geotiff *geotiff, int64_t strip, const uint8_t *pixels) {
     size_t size = 0;
     uint8_t *bytes = CPLZLibDeflate(pixels, (size_t)(rows_in_strip(geotiff, strip) * geotiff->row_bytes),
                                     DEFLATE_LEVEL, NULL, 0, &size);
     if (!bytes)
         return ENOMEM;
-    struct packed_strip *packed = &geotiff->packed[strip];
-    packed->size = (int64_t)size;
-    packed->offset = atomic_fetch_add(&geotiff->spool_size, packed->size);
-    int cause = write_at(geotiff->spool, bytes, packed->size, packed->offset);
+    int cause = spool_bytes(geotiff, &geotiff->packed[strip], bytes, (int64_t)size);
     VSIFree(bytes);
     return cause;
 }
@@ -137,7 +165,7 @@ static int pack_rows(struct geotiff *geotiff, int64_t strip, int64_t first, int6
         return spool_strip(geotiff, strip, data);
     struct packed_strip *packed = &geotiff->packed[strip];
     pthread_mutex_lock(&geotiff->lock);
-    uint8_t *pixels = packed->pixels ? packed->pixels : malloc((size_t)(all_rows * geotiff->row_bytes));
+    uint8_t *pixels = packed->pixels ? packed->pixels : calloc((size_t)all_rows, (size_t)geotiff->row_bytes);
     if (pixels)
         memcpy(pixels + first * geotiff->row_bytes, data, (size_t)(rows * geotiff->row_bytes));
     packed->rows_written += rows;
@@ -189,8 +217,8 @@ static int unspool(struct geotiff *geotiff) {
     int cause = bytes ? 0 : ENOMEM;
     for (int64_t strip = 0; !cause && strip < geotiff->strip_count; strip++) {
         const struct packed_strip *packed = &geotiff->packed[strip];
-        bool whole = pread(geotiff->spool, bytes, (size_t)packed->size, packed->offset) == packed->size;
-        cause = whole ? write_at(geotiff->file, bytes, packed->size, end) : EIO;
+        cause = read_at(packed->spool, bytes, packed->size, packed->offset);
+        cause = cause ? cause : write_at(geotiff->file, bytes, packed->size, end);
         geotiff_header_place(&geotiff->header, strip, end, packed->size);
         end += packed->size;
     }
@@ -204,4 +232,94 @@ bool geotiff_finish(struct geotiff *geotiff, struct error *err) {
                     "A result raster was closed with rows missing or written twice.");
     return (!geotiff->packed || check(unspool(geotiff), err)) &&
            check(write_at(geotiff->file, geotiff->header.bytes, geotiff->header.size, 0), err);
+}
+
+int64_t geotiff_pixels_offset(const struct geotiff *geotiff) {
+    return geotiff->pixels_offset;
+}
+
+static int open_part(const struct geotiff *geotiff, int part, int flags) {
+    char name[PATH_MAX];
+    (void)snprintf(name, sizeof name, "%s.%d", geotiff->path, part);
+    return open(name, flags | O_CLOEXEC, 0600);
+}
+
+struct geotiff *geotiff_join(struct scope *scope, const char *path, const struct geotiff_layout *layout,
+                             int64_t pixels_offset, int part, struct error *err) {
+    struct geotiff *geotiff = lay_out(scope, path, layout, err);
+    if (!geotiff)
+        return NULL;
+    geotiff->pixels_offset = pixels_offset;
+    bool opened = (geotiff->file = open(path, O_WRONLY | O_CLOEXEC)) >= 0 &&
+                  (geotiff->spool = open_part(geotiff, part, O_WRONLY | O_CREAT | O_EXCL)) >= 0;
+    return check(opened ? 0 : errno, err) ? geotiff : NULL;
+}
+
+static int64_t table_bytes(const struct geotiff *geotiff) {
+    return geotiff->packed ? geotiff->strip_count * (int64_t)sizeof *geotiff->packed : 0;
+}
+
+/* A network file system shows other hosts what was written, and reports its errors, at the close. */
+static int close_checked(int *file) {
+    int status = close(*file);
+    *file = -1;
+    return status == 0 ? 0 : errno;
+}
+
+bool geotiff_leave(struct geotiff *geotiff, bool sync, struct error *err) {
+    for (int64_t strip = 0; geotiff->packed && strip < geotiff->strip_count; strip++) {
+        struct packed_strip *packed = &geotiff->packed[strip];
+        if (packed->pixels && !check(spool_bytes(geotiff, packed, packed->pixels,
+                                                 rows_in_strip(geotiff, strip) * geotiff->row_bytes),
+                                     err))
+            return false;
+    }
+    int64_t rows = geotiff->bands * geotiff->height - geotiff->rows_missing, end = geotiff->spool_size;
+    return check(write_at(geotiff->spool, (const uint8_t *)geotiff->packed, table_bytes(geotiff), end),
+                 err) &&
+           check(write_at(geotiff->spool, (const uint8_t *)&rows, sizeof rows, end + table_bytes(geotiff)),
+                 err) &&
+           check(!sync || fdatasync(geotiff->file) == 0 ? 0 : errno, err) &&
+           check(close_checked(&geotiff->spool), err) && check(close_checked(&geotiff->file), err);
+}
+
+/* The rows that a writer has not filled are zeros, so the pieces of a strip combine by OR. */
+static int absorb_piece(struct geotiff *geotiff, int64_t strip, const struct packed_strip *piece, int spool) {
+    struct packed_strip *packed = &geotiff->packed[strip];
+    int64_t rows = rows_in_strip(geotiff, strip), size = rows * geotiff->row_bytes;
+    uint8_t *pixels = malloc((size_t)size);
+    int cause = pixels ? read_at(spool, pixels, size, piece->offset) : ENOMEM;
+    for (int64_t i = 0; !cause && packed->pixels && i < size; i++)
+        pixels[i] |= packed->pixels[i];
+    free(packed->pixels);
+    packed->pixels = pixels;
+    packed->rows_written += piece->rows_written;
+    return cause || packed->rows_written < rows ? cause : spool_strip(geotiff, strip, pixels);
+}
+
+static void close_part(void *spool) {
+    (void)close(*(int *)spool);
+}
+
+bool geotiff_absorb(struct geotiff *geotiff, int part, struct error *err) {
+    SCOPED struct scope scope = {0};
+    int *spool = SCOPE_NEW(geotiff->scope, int, 1, err);
+    struct packed_strip *table = scope_alloc(&scope, table_bytes(geotiff), 1, err);
+    if (!spool || !table || !check((*spool = open_part(geotiff, part, O_RDONLY)) < 0 ? errno : 0, err) ||
+        !scope_defer(geotiff->scope, close_part, spool, err))
+        return false;
+    int64_t rows = 0, end = lseek(*spool, 0, SEEK_END) - (int64_t)sizeof rows;
+    if (!check(read_at(*spool, &rows, sizeof rows, end), err) ||
+        !check(read_at(*spool, table, table_bytes(geotiff), end - table_bytes(geotiff)), err))
+        return false;
+    geotiff->rows_missing -= rows;
+    int cause = 0;
+#pragma omp parallel for schedule(dynamic, 16) reduction(max : cause)
+    for (int64_t strip = 0; strip < (geotiff->packed ? geotiff->strip_count : 0); strip++)
+        if (table[strip].pixels) /* as a flag: the address was the other process's */
+            cause = cause > 0 ? cause : absorb_piece(geotiff, strip, &table[strip], *spool);
+        else if (table[strip].size)
+            geotiff->packed[strip] =
+                (struct packed_strip){NULL, 0, table[strip].offset, table[strip].size, *spool};
+    return check(GREATER(cause, 0), err);
 }

@@ -25,3 +25,12 @@ bool geotiff_write(struct geotiff *geotiff, int band, int64_t first_row, int64_t
 
 /* Call it once every row is written. */
 bool geotiff_finish(struct geotiff *geotiff, struct error *err);
+
+/* Other processes may write some of the rows, each as a numbered part. A part joins the file once it has been
+ * created, given the creator's geotiff_pixels_offset, and leaves when its rows are written; one on another
+ * host must sync them. The creator absorbs every part that has left, and then finishes. */
+int64_t geotiff_pixels_offset(const struct geotiff *geotiff);
+struct geotiff *geotiff_join(struct scope *scope, const char *path, const struct geotiff_layout *layout,
+                             int64_t pixels_offset, int part, struct error *err);
+bool geotiff_leave(struct geotiff *geotiff, bool sync, struct error *err);
+bool geotiff_absorb(struct geotiff *geotiff, int part, struct error *err);

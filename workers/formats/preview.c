@@ -91,6 +91,15 @@ void preview_add(struct preview *preview, int channel, const struct strip *strip
     }
 }
 
+struct preview_rows preview_rows_of(struct preview *preview, int64_t first_row, int64_t rows) {
+    int64_t first = DIVIDE_UP(first_row, preview->step);
+    struct preview_rows part = {first, DIVIDE_UP(first_row + rows, preview->step) - first,
+                                sizeof(float) * preview->width, .channels = preview->channels};
+    for (int channel = 0; channel < preview->channels; channel++)
+        part.values[channel] = channel_row(preview, channel, 0);
+    return part;
+}
+
 /* level = value * gain + bias */
 struct stretch {
     float gain, bias;

@@ -14,6 +14,15 @@ struct preview *preview_create(struct scope *scope, int64_t width, int64_t heigh
 void preview_add(struct preview *preview, int channel, const struct strip *strip, int band, int64_t first_row,
                  double nodata);
 
+/* The preview's rows that some rows of the raster fill, for processes that fill one preview between them. */
+struct preview_rows {
+    int64_t first, count;
+    size_t row_bytes;
+    int channels;
+    void *values[3]; /* each channel's, from its row 0 */
+};
+struct preview_rows preview_rows_of(struct preview *preview, int64_t first_row, int64_t rows);
+
 bool preview_save(struct preview *preview, const char *path, struct error *err);
 
 /* A chequerboard of two previews of one shape, each with its own stretch. Where one has no data the other

@@ -17,7 +17,9 @@ struct classifier {
     struct scan scan;
     map_taker *take;
     void *context;
-    int chunk; /* pixels predicted at once */
+    int top;          /* the scene's row at which the scan starts; other rows here count from it */
+    struct share own; /* the rows to hand over */
+    int chunk;        /* pixels predicted at once */
     /* On the device. */
     float *weights, *basis, *probabilities, *guide;
     uint16_t *numbers;
@@ -31,6 +33,9 @@ static bool predict_rows(struct classifier *self, int first_row, int end_row, st
     const struct window *window = &self->scan.window;
     struct stream *stream = self->task->stream;
     int64_t width = window->width, plane = window->capacity * width;
+    int margin = self->guide ? SMOOTHING_RADIUS : 0;
+    first_row = (int)GREATER(first_row, self->own.first - margin);
+    end_row = (int)LESSER(end_row, self->own.first + self->own.count + margin);
     for (int64_t pixel = first_row * width; pixel < end_row * width;) {
         int64_t place = pixel % plane,
                 count = LESSER(LESSER(self->chunk, plane - place), end_row * width - pixel);
@@ -43,14 +48,14 @@ static bool predict_rows(struct classifier *self, int first_row, int end_row, st
                    self->probabilities + place, plane);
         pixel += count;
     }
-    if (self->guide)
+    if (self->guide && end_row > first_row)
         DEVICE_RUN(stream, spectra_project, *window, first_row, end_row - first_row, self->basis,
                    self->guide);
     return true;
 }
 
 static bool deliver(struct classifier *self, struct delivery *delivery, struct error *err) {
-    struct map_rows rows = {delivery->first_row, delivery->rows, delivery->numbers.host,
+    struct map_rows rows = {self->top + delivery->first_row, delivery->rows, delivery->numbers.host,
                             delivery->confidence.host};
     delivery->rows = 0;
     return !rows.rows || (device_wait_for(self->task->stream, delivery->arrived, err) &&
@@ -63,8 +68,8 @@ static bool visit(void *context, int first_row, int end_row, struct error *err) 
     struct stream *stream = self->task->stream;
     if (!predict_rows(self, first_row, end_row, err))
         return false;
-    int rows =
-        end_row - (self->guide && end_row < window->height ? SMOOTHING_RADIUS : 0) - self->decided_rows;
+    int ready = end_row - (self->guide && end_row < window->height ? SMOOTHING_RADIUS : 0);
+    int rows = (int)LESSER(ready, self->own.first + self->own.count) - self->decided_rows;
     if (rows <= 0)
         return true;
     struct delivery *out = &self->deliveries[self->turn];
@@ -118,13 +123,26 @@ static bool prepare(struct classifier *self, struct scope *scope, struct error *
     return !model->smoothing || prepare_smoothing(self, scope, plane, err);
 }
 
-bool cnn_classify(struct task *task, const struct cnn_model *model, const struct cube *cube, map_taker *take,
-                  void *context, struct error *err) {
+bool cnn_classify(struct task *task, const struct team *team, const struct cnn_model *model,
+                  const struct cube *cube, map_taker *take, void *context, struct error *err) {
     SCOPED struct scope scope = {0};
-    struct classifier self = {task, model, .take = take, .context = context};
-    self.scan = (struct scan){*cube,
+    struct share own = team_share((struct sharing){team, cube->height, 1});
+    if (own.count == 0)
+        return true;
+    bool rings = model->context == CONTEXT_RINGS;
+    int margin = scan_reach(rings) + SMOOTHING_RADIUS, top = (int)GREATER(own.first - margin, 0);
+    int end = (int)LESSER(own.first + own.count + margin, cube->height);
+    struct cube_part part;
+    struct classifier self = {task,
+                              model,
+                              .take = take,
+                              context,
+                              top,
+                              {own.first - top, own.count},
+                              .decided_rows = (int)own.first - top};
+    self.scan = (struct scan){*cube_part_open(&part, cube, top, end - top),
                               &model->survey,
-                              model->context == CONTEXT_RINGS,
+                              rings,
                               2 * SMOOTHING_RADIUS,
                               (int64_t)sizeof(float) * (model->shape.classes + GUIDE_COMPONENTS + 3),
                               .stage = "classifying"};

@@ -36,6 +36,30 @@ static inline int cube_strip_rows(const struct cube *cube, int64_t working_bytes
     return (int)LESSER(rows, cube->height);
 }
 
+/* Some of a cube's rows, as a cube of their own. */
+struct cube_part {
+    const struct cube *whole;
+    int first_row;
+    struct cube cube;
+};
+
+static inline bool cube_part_read(void *context, int first_row, int rows, void *data, struct error *err) {
+    const struct cube_part *part = context;
+    return part->whole->read(part->whole->context, part->first_row + first_row, rows, data, err);
+}
+
+/* The result lasts as long as `part`. */
+static inline const struct cube *cube_part_open(struct cube_part *part, const struct cube *whole,
+                                                int first_row, int rows) {
+    *part = (struct cube_part){whole, first_row, *whole};
+    part->cube.height = rows;
+    part->cube.read = cube_part_read;
+    part->cube.context = part;
+    if (whole->resident)
+        part->cube.resident = (const char *)whole->resident + first_row * cube_row_bytes(whole);
+    return &part->cube;
+}
+
 /* Several scenes of the same bands, opened one at a time. */
 struct cubes {
     int count;

@@ -89,6 +89,7 @@ static void subtract_and_scale(struct lanczos *self) {
 /* Makes the block W after the basis part of it, and leaves in `column` its coordinates in the new basis. */
 static bool extend(struct lanczos *self, struct error *err) {
     struct stream *stream = self->task->stream;
+    const struct team *team = self->problem->rows.team;
     int width = self->width, used = self->used, size = (used + width) * width;
     double *remainder = self->column + (size_t)used * width, *sums = self->sums.host;
     memset(self->column, 0, sizeof *remainder * used * width);
@@ -98,12 +99,15 @@ static bool extend(struct lanczos *self, struct error *err) {
         DEVICE_RUN(stream, tall_gram, self->own.count, tall_columns(self->basis, 0, used + width),
                    tall_columns(self->basis, used, width), .sums = self->sums.device);
         device_copy(stream, sums, self->sums.device, sizeof *sums * size);
-        if (!device_wait(stream, err) || !team_sum(self->problem->rows.team, sums, size, err))
+        if (!device_wait(stream, err) || !team_sum(team, sums, size, err))
             return false;
         if (!isfinite(cblas_ddot(size, sums, 1, sums, 1)))
             return FAIL(err, ERROR_INPUT, NULL,
                         "The eigensolver met numbers too large to hold. Scale the data down.");
         is_settled = factorise(self, round == MOST_ROUNDS);
+        if (!team_broadcast(team, &is_settled, sizeof is_settled, err) ||
+            !team_broadcast(team, self->factor, sizeof(double) * width * width, err))
+            return false;
         cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, used, width, width, 1, sums, width, remainder,
                     width, 1, self->column, width);
         cblas_dtrmm(CblasRowMajor, CblasLeft, CblasUpper, CblasNoTrans, CblasNonUnit, width, width, 1,
@@ -213,7 +217,8 @@ static bool estimate(struct lanczos *self, int count, struct eigenpairs *pairs, 
     for (size_t i = 0; i < order; i++)
         for (size_t j = 0; j < order; j++)
             self->projected[i * order + j] = (h[i * capacity + j] + h[j * capacity + i]) / 2;
-    if (!eigenpairs_dense(self->projected, (int)order, count, self->values, self->ritz, err))
+    if (!eigenpairs_dense_agreed(self->problem->rows.team, self->projected, (int)order, count, self->values,
+                                 self->ritz, err))
         return false;
     for (int k = 0; k < self->problem->count; k++) {
         double squares = 0, largest = fabs(self->values[0]);
@@ -224,7 +229,8 @@ static bool estimate(struct lanczos *self, int count, struct eigenpairs *pairs, 
         pairs->means[k] = part_in(self, 0, k) / sqrt((double)self->problem->rows.items);
         pairs->residuals[k] = scale > 0 ? sqrt(squares) / scale : 0;
     }
-    return true;
+    return team_broadcast(self->problem->rows.team, pairs->residuals, sizeof(double) * self->problem->count,
+                          err);
 }
 
 /* out = the first `count` estimates, then as much of the newest block as there is room for. */

@@ -46,6 +46,11 @@ bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, str
 bool eigenpairs_dense(double *matrix, int order, int count, double *values, double *vectors,
                       struct error *err);
 
+/* The same for a matrix that every rank has. All get the first rank's answer: where eigenvalues are close, a
+ * difference in rounding would give each rank other vectors. */
+bool eigenpairs_dense_agreed(const struct team *team, double *matrix, int order, int count, double *values,
+                             double *vectors, struct error *err);
+
 /* For pairs that come from elsewhere: room for all but the vectors, and the same signs. */
 bool eigenpairs_alloc(struct scope *scope, int count, struct eigenpairs *pairs, struct error *err);
 bool eigenpairs_fix_signs(struct eigenpairs *pairs, int64_t order, int count, struct error *err);

@@ -74,3 +74,10 @@ bool eigenpairs_dense(double *matrix, int order, int count, double *values, doub
     }
     return true;
 }
+
+bool eigenpairs_dense_agreed(const struct team *team, double *matrix, int order, int count, double *values,
+                             double *vectors, struct error *err) {
+    return eigenpairs_dense(matrix, order, count, values, vectors, err) &&
+           team_broadcast(team, values, sizeof *values * count, err) &&
+           team_broadcast(team, vectors, sizeof *vectors * count * order, err);
+}

@@ -70,12 +70,14 @@ static bool multiply(void *context, struct task *task, struct tall vectors, stru
     return true;
 }
 
-static bool scale_classically(struct task *task, const struct fitting *fitting, int count,
-                              struct eigenpairs *pairs, struct error *err) {
+static bool scale_classically(struct task *task, const struct fitting *fitting, const double *weights,
+                              int count, struct eigenpairs *pairs, struct error *err) {
     SCOPED struct scope scope = {0};
     const struct reduction_request *request = fitting->request;
     const struct reduction *model = &fitting->fit->model;
-    struct sharing rows = {request->team, model->landmark_count, PATHS_BATCH};
+    struct team team = request->team ? *request->team : (struct team){.size = 1};
+    team.weights = weights;
+    struct sharing rows = {&team, model->landmark_count, PATHS_BATCH};
     struct share own = team_share(rows);
     struct paths_find paths;
     struct points squares =
@@ -125,19 +127,24 @@ static bool make_graph(struct task *task, struct scope *scope, const struct fitt
     return true;
 }
 
-static bool check_size(const struct fitting *fitting, int64_t vertices, int64_t landmarks,
-                       struct error *err) {
-    const struct reduction_request *request = fitting->request;
-    double room = 0.8 * (double)fitting->device.memory * team_size(request->team);
-    if (request->neighbours >= vertices)
-        return FAIL(err, ERROR_INPUT, "neighbors",
-                    "%d neighbors are too many: the image has only %lld valid pixels. Ask for at most %lld.",
-                    request->neighbours, (long long)vertices, (long long)vertices - 1);
-    return 4 * (double)landmarks * (double)landmarks <= room ||
-           FAIL(err, ERROR_TOO_LARGE, "landmarks",
-                "The paths between %lld pixels do not fit in this device's memory. Set landmarks to at most "
-                "%.0f.",
-                (long long)landmarks, floor(sqrt(room / 4)));
+static bool check_neighbours(const struct reduction_request *request, int64_t vertices, struct error *err) {
+    return request->neighbours < vertices ||
+           FAIL(err, ERROR_INPUT, "neighbors",
+                "%d neighbors are too many: the image has only %lld valid pixels. Ask for at most %lld.",
+                request->neighbours, (long long)vertices, (long long)vertices - 1);
+}
+
+/* Each rank holds its own rows of the paths. One that is fast but small gets only what fits. */
+static const double *share_paths(const struct stream *stream, struct scope *scope, const struct team *team,
+                                 double landmarks, struct error *err) {
+    double room = 0.8 * (double)stream->device.memory * team_device_part(team), held = 0;
+    const double *weights = team_cap_weights(scope, team, room / (4 * landmarks * landmarks), &held, err);
+    if (!weights || held >= 1)
+        return weights;
+    return FAIL_NULL(err, ERROR_TOO_LARGE, "landmarks",
+                     "The paths between %.0f pixels do not fit in %s memory. Set landmarks to at most %.0f.",
+                     landmarks, team_size(team) > 1 ? "the ranks'" : "this device's",
+                     floor(landmarks * sqrt(held)));
 }
 
 bool isomap_fit(struct task *task, const struct fitting *fitting, struct error *err) {
@@ -157,11 +164,12 @@ bool isomap_fit(struct task *task, const struct fitting *fitting, struct error *
     struct eigenpairs pairs;
     struct task reading = task_part(task, 0, 0.05), linking = task_part(task, 0.05, 0.25);
     struct task scaling = task_part(task, 0.25, 1);
-    return check_size(fitting, vertices, landmarks, err) &&
+    const double *weights = share_paths(task->stream, &scope, request->team, (double)landmarks, err);
+    return weights && check_neighbours(request, vertices, err) &&
            reduction_count(fitting, landmarks, &count, err) &&
            reduction_collect(&reading, &scope, fitting, vertices, &points, err) &&
            make_graph(&linking, &scope, fitting, &points, err) &&
-           scale_classically(&scaling, fitting, count, &pairs, err) &&
+           scale_classically(&scaling, fitting, weights, count, &pairs, err) &&
            reduction_adopt(task, fitting, points, &pairs, count, -0.5, 0, err);
 }
 
@@ -218,13 +226,14 @@ static bool score(void *context, struct task *task, struct points pixels, struct
     return true;
 }
 
-bool isomap_scorer(struct task *task, struct scope *scope, const struct reduction *model,
-                   struct scorer *scorer, struct error *err) {
+bool isomap_scorer(struct task *task, const struct team *team, struct scope *scope,
+                   const struct reduction *model, struct scorer *scorer, struct error *err) {
     struct stream *stream = task->stream;
     struct triangulation *self = SCOPE_NEW(scope, struct triangulation, 1, err);
     if (!self)
         return false;
-    int64_t limit = exact_limit(&stream->device), room = limit * limit / model->point_count;
+    int64_t limit = exact_limit(&stream->device),
+            room = (int64_t)(team_device_part(team) * (double)(limit * limit)) / model->point_count + 1;
     int held = (int)LESSER(model->landmark_count, ROUND_UP(room, PATHS_BATCH));
     *self = (struct triangulation){
         model,

@@ -47,22 +47,50 @@ static bool run_product(struct task *task, struct kpca_product product, const ch
     return true;
 }
 
+struct matrix {
+    struct kpca_product product; /* with this rank's rows */
+    struct sharing rows;
+    bool shares_tiles; /* the ranks are all CPUs, which make each tile once for both of its sides */
+};
+
+/* Adds what the other ranks' tiles gave this rank's rows. */
+static bool add_mirrored(const struct matrix *matrix, const struct kpca_product *made, struct error *err) {
+    SCOPED struct scope scope = {0};
+    int64_t rows = made->rows.count, width = made->vectors.columns, ranks = matrix->rows.team->size;
+    float *versions = SCOPE_NEW(&scope, float, ranks *rows *width, err);
+    if (!versions || !team_scatter(matrix->rows, made->mirrored, sizeof(float) * width, versions, err))
+        return false;
+#pragma omp parallel for
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t rank = 0; rank < ranks; rank++)
+            for (int64_t k = 0; k < width; k++)
+                made->product.data[row * made->product.stride + k] +=
+                    versions[(rank * rows + row) * width + k];
+    return true;
+}
+
 static bool multiply(void *context, struct task *task, struct tall vectors, struct tall product,
                      struct error *err) {
-    struct kpca_product own = *(const struct kpca_product *)context;
+    SCOPED struct scope scope = {0};
+    const struct matrix *matrix = context;
+    struct kpca_product own = matrix->product;
     own.vectors = vectors, own.product = product;
-    return run_product(task, own, "finding the components", err);
+    if (matrix->shares_tiles &&
+        !(own.mirrored = SCOPE_NEW(&scope, float, own.columns.count *vectors.columns, err)))
+        return false;
+    return run_product(task, own, "finding the components", err) &&
+           (!own.mirrored || add_mirrored(matrix, &own, err));
 }
 
 /* The product with an even sample of the columns is nearly as good a start as a whole pass. */
 static bool guess(void *context, struct task *task, struct tall vectors, struct tall product,
                   struct error *err) {
-    struct kpca_product own = *(const struct kpca_product *)context;
+    struct kpca_product own = ((const struct matrix *)context)->product;
     int64_t stride = LESSER(GUESS_STRIDE, own.columns.count / GUESS_LEAST);
     own.columns.count /= stride;
     own.columns.values.stride *= stride;
     own.diagonal = -1;
-    return multiply(&own, task, vectors, product, err);
+    return multiply(&(struct matrix){.product = own}, task, vectors, product, err);
 }
 
 /* Whether one eigenpair holds for the checked rows, whose entries lie `stride` apart. Centring adds a
@@ -83,7 +111,7 @@ static bool pair_holds(double value, const float *vector, int64_t stride, const 
 static bool check_half(struct task *task, const struct eigen_problem *problem, const struct eigenpairs *pairs,
                        double *failures, struct error *err) {
     SCOPED struct scope scope = {0};
-    struct kpca_product check = *(const struct kpca_product *)problem->context;
+    struct kpca_product check = ((const struct matrix *)problem->context)->product;
     int count = problem->count;
     int64_t order = check.columns.count, stride = order / CHECKED_ROWS;
     struct staging product;
@@ -104,7 +132,7 @@ static bool check_half(struct task *task, const struct eigen_problem *problem, c
     for (int k = 0; k < count; k++)
         *failures += !pair_holds(pairs->values[k], pairs->vectors + k, stride,
                                  (const float *)product.host + k, count, order, problem->tolerance);
-    return team_sum(problem->rows.team, failures, 1, err);
+    return true;
 }
 
 static bool solve_iteratively(struct task *task, const struct fitting *fitting, struct points points,
@@ -113,27 +141,34 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
     struct reduction *model = &fitting->fit->model;
     struct sharing rows = {request->team, points.count, KPCA_TILE};
     struct share own = team_share(rows);
-    struct kpca_product product = {model->kernel, points_part(points, own.first, own.count), points,
-                                   .diagonal = own.first};
+    double gpus = task->stream->device.capability > 0;
+    if (!team_sum(rows.team, &gpus, 1, err))
+        return false;
+    struct matrix matrix = {
+        {model->kernel, points_part(points, own.first, own.count), points, .diagonal = own.first},
+        rows,
+        team_size(rows.team) > 1 && gpus == 0};
     struct eigen_problem problem = {
-        rows,     count,           multiply,           points.count > SMALL ? guess : NULL,
-        &product, .centred = true, request->tolerance, .most_passes = request->most_passes};
-    model->half = product.half = fitting->device.capability > 0 && !request->never_half &&
-                                 model->kernel.degree == 0 && points.count > SMALL &&
-                                 model->bands <= KPCA_HALF_MAX_BANDS &&
-                                 model->kernel.gamma * fitting->variance <= 16;
+        rows,    count,           multiply,           points.count > SMALL ? guess : NULL,
+        &matrix, .centred = true, request->tolerance, .most_passes = request->most_passes};
+    model->half = matrix.product.half = fitting->device.capability > 0 && !request->never_half &&
+                                        model->kernel.degree == 0 && points.count > SMALL &&
+                                        model->bands <= KPCA_HALF_MAX_BANDS &&
+                                        model->kernel.gamma * fitting->variance <= 16;
     if (model->half) {
         /* Eigenvalues near the rounding's own may keep it from converging. */
         struct eigen_problem brief = problem;
         brief.gives_up = true;
         brief.most_passes = LESSER(request->most_passes, 20);
         double failures = 0;
-        if (!eigenpairs_find(task, &brief, pairs, err) || !check_half(task, &problem, pairs, &failures, err))
+        if (!eigenpairs_find(task, &brief, pairs, err) ||
+            (team_rank(rows.team) == 0 && !check_half(task, &problem, pairs, &failures, err)) ||
+            !team_broadcast(rows.team, &failures, sizeof failures, err))
             return false;
         if (pairs->converged && failures == 0)
             return true;
         fitting->fit->passes = pairs->passes;
-        model->half = product.half = false;
+        model->half = matrix.product.half = false;
     }
     /* More passes do not help where the kernel's entries differ by little more than their rounding. */
     double spread = model->kernel.gamma * fitting->variance;
@@ -187,9 +222,7 @@ static bool decompose(struct task *task, const double *matrix, const double *row
     double *vectors = device_upload(stream, &scope, matrix, order * order, sizeof *matrix, err);
     double *values = DEVICE_NEW(stream, &scope, double, order, err);
     double *top = SCOPE_NEW(&scope, double, (count + 2) * order, err);
-    if (!vectors || !values || !top || !eigenpairs_alloc(task->scope, (int)count, pairs, err) ||
-        !(pairs->vectors = SCOPE_NEW(task->scope, float, order *count, err)) ||
-        !task_progress(task, 0.1, "solving the dense problem", err))
+    if (!vectors || !values || !top || !task_progress(task, 0.1, "solving the dense problem", err))
         return false;
     double *ascending = top + count * order;
     DEVICE_RUN(stream, symmetric_eigen, (int)order, vectors, values, .jacobi = true);
@@ -224,6 +257,19 @@ static bool solve_densely(struct task *task, const struct reduction *model, stru
         wide[i] = narrow[i];
     fill_matrix(model->kernel, wide, order, model->bands, matrix, means);
     return decompose(task, matrix, means, order, count, pairs, err);
+}
+
+/* The dense problem is not shared out: the first rank solves it for all. */
+static bool solve_for_team(struct task *task, const struct fitting *fitting, struct points points, int count,
+                           struct eigenpairs *pairs, struct error *err) {
+    const struct team *team = fitting->request->team;
+    size_t bytes = sizeof(double) * count;
+    return eigenpairs_alloc(task->scope, count, pairs, err) &&
+           (pairs->vectors = SCOPE_NEW(task->scope, float, points.count *count, err)) &&
+           (team_rank(team) > 0 || solve_densely(task, &fitting->fit->model, points, count, pairs, err)) &&
+           team_broadcast(team, pairs->values, bytes, err) &&
+           team_broadcast(team, pairs->means, bytes, err) &&
+           team_broadcast(team, pairs->vectors, sizeof(float) * points.count * count, err);
 }
 
 /* The linear kernel's components are the principal components, which need no limit on the pixels. */
@@ -288,7 +334,7 @@ bool kpca_fit(struct task *task, const struct fitting *fitting, struct error *er
     double noise = model->kernel.degree ? 0 : 1e-6 * sqrt((double)order);
     return check_range(fitting, err) && reduction_count(fitting, order, &count, err) &&
            reduction_collect(&reading, &scope, fitting, order, &points, err) &&
-           (request->jacobi ? solve_densely(&solving, model, points, count, &pairs, err)
+           (request->jacobi ? solve_for_team(&solving, fitting, points, count, &pairs, err)
                             : solve_iteratively(&solving, fitting, points, count, &pairs, err)) &&
            reduction_adopt(task, fitting, points, &pairs, count, 1, noise, err);
 }

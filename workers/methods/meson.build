@@ -29,6 +29,7 @@ method_sources = files(
   'lanes.c',
   'moments.c',
   'neighbour_graph.c',
+  'pace.c',
   'pca.c',
   'pixel_stream.c',
   'projection.c',

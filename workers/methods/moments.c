@@ -25,7 +25,7 @@ static bool add_strip(void *context, const struct pixel_strip *strip, struct err
     return true;
 }
 
-/* Returns `size` sums of the pixels over the whole team, followed by as many of the differences if asked. */
+/* Returns `size` sums of this rank's pixels, followed by as many of the differences if asked. */
 static double *sum_scene(struct task *task, const struct team *team, const struct pixel_source *source,
                          size_t size, bool with_differences, struct error *err) {
     SCOPED struct scope scope = {0};
@@ -45,7 +45,7 @@ static double *sum_scene(struct task *task, const struct team *team, const struc
     if (!pixel_stream_run(task, team, source, "measuring the bands", add_strip, &sums, err))
         return NULL;
     device_copy(task->stream, host, sums.pixels, sizeof *host * total);
-    return device_wait(task->stream, err) && team_sum(team, host, (int64_t)total, err) ? host : NULL;
+    return device_wait(task->stream, err) ? host : NULL;
 }
 
 /* In place: the last row becomes the means, and the rest closes up into the covariance. */
@@ -61,16 +61,21 @@ static struct moments from_sums(double *sums, size_t bands) {
         if (sums[i * bands + i] <= CONSTANT * means[i] * means[i])
             for (size_t j = 0; j < bands; j++)
                 sums[i * bands + j] = sums[j * bands + i] = 0;
-    return (struct moments){(int64_t)count, means, sums};
+    return (struct moments){(int64_t)count, means, .covariance = sums};
 }
 
 bool moments_measure(struct task *task, const struct team *team, const struct pixel_source *source,
                      struct moments *moments, struct moments *differences, struct error *err) {
     size_t bands = source->band_count, size = (bands + 1) * (bands + 1);
     double *sums = sum_scene(task, team, source, size, differences, err);
-    if (!sums)
+    double *counts = sums ? SCOPE_NEW(task->scope, double, team_size(team), err) : NULL;
+    if (!counts || !team_collect(team, &sums[size - 1], counts, sizeof *counts, err) ||
+        !team_sum(team, sums, (int64_t)(differences ? 2 * size : size), err))
         return false;
     *moments = from_sums(sums, bands);
+    moments->own.count = (int64_t)counts[team_rank(team)];
+    for (int rank = 0; rank < team_rank(team); rank++)
+        moments->own.first += (int64_t)counts[rank];
     if (differences)
         *differences = from_sums(sums + size, bands);
     return true;
@@ -80,8 +85,8 @@ static bool drop_dead_bands(struct task *task, const struct team *team, struct p
                             struct pixel_band *bands, struct error *err) {
     struct pixel_source census = *source;
     census.census = true;
-    const double *counts = sum_scene(task, team, &census, census.band_count + 1, false, err);
-    if (!counts)
+    double *counts = sum_scene(task, team, &census, census.band_count + 1, false, err);
+    if (!counts || !team_sum(team, counts, census.band_count + 1, err))
         return false;
     source->band_count = 0;
     for (int band = 0; band < census.band_count; band++)

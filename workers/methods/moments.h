@@ -9,6 +9,7 @@ struct moments {
     int64_t count;      /* of valid pixels */
     double *means;      /* [bands] */
     double *covariance; /* [bands][bands], over count - 1. A constant band's row and column are exactly 0. */
+    struct share own;   /* the valid pixels in this rank's rows, among them all */
 };
 
 /* `differences`, unless NULL, gets the moments of each pixel less its right-hand neighbour. */

@@ -54,8 +54,19 @@ static bool search_to_host(struct task *task, struct neighbours_find search, uni
     return device_wait(task->stream, err);
 }
 
-/* A pair that are each other's neighbours make one edge. Distances are symmetric to the bit, so a point is on
- * another's list exactly when it ranks no worse than that list's last. */
+/* Whether a point is on another's list, given its own distance to that one. The two distances differ by no
+ * more than two devices' rounding, so the list is searched only for a close call. */
+static bool is_listed(const union neighbour *list, int count, int32_t point, float square) {
+    float last = list[count - 1].is.square;
+    if (fabsf(square - last) > 1e-3F * last)
+        return square < last;
+    for (int i = count - 1; i >= 0; i--)
+        if (list[i].is.index == point)
+            return true;
+    return false;
+}
+
+/* A pair that are each other's neighbours make one edge. */
 static bool find_edges(struct builder *self, const struct team *team, int count, struct error *err) {
     SCOPED struct scope scope = {0};
     struct sharing rows = {team, self->vertices, 1};
@@ -69,10 +80,10 @@ static bool find_edges(struct builder *self, const struct team *team, int count,
         return false;
     for (int32_t a = 0; a < self->vertices; a++)
         for (int i = 0; i < count; i++) {
-            union neighbour found = nearest[(int64_t)a * count + i], back = {.is = {a, found.is.square}};
+            union neighbour found = nearest[(int64_t)a * count + i];
             int32_t b = found.is.index;
             self->edges[self->edge_count] = (struct edge){a, b, sqrtf(found.is.square)};
-            self->edge_count += (a < b) | (back.rank > nearest[(int64_t)b * count + count - 1].rank);
+            self->edge_count += a < b || !is_listed(nearest + (int64_t)b * count, count, a, found.is.square);
         }
     return true;
 }
@@ -161,7 +172,7 @@ static void offer_join(struct component *own, const struct component *larger, co
         own->closest[at] = edge;
 }
 
-static bool join_components(struct builder *self, int count, struct error *err) {
+static bool join_components(struct builder *self, const struct team *team, int count, struct error *err) {
     SCOPED struct scope scope = {0};
     struct stream *stream = self->task->stream;
     struct component *components = SCOPE_NEW(&scope, struct component, count, err);
@@ -179,6 +190,7 @@ static bool join_components(struct builder *self, int count, struct error *err) 
     DEVICE_RUN(stream, points_gather, self->points.values, indices, sorted);
     self->edges = memcpy(edges, self->edges, sizeof *edges * self->edge_count);
     struct task part = task_part(self->task, 1, 1);
+    int64_t unjoined = self->edge_count;
     for (struct component *larger = components; larger + 1 < components + count; larger++) {
         int32_t rest = larger[1].first;
         struct neighbours_find search = {points_part(sorted, rest, self->vertices - rest),
@@ -190,7 +202,8 @@ static bool join_components(struct builder *self, int count, struct error *err) 
         memcpy(edges + self->edge_count, larger[1].closest, sizeof *edges * larger[1].joins);
         self->edge_count += larger[1].joins;
     }
-    return link_edges(self, err);
+    return team_broadcast(team, edges + unjoined, sizeof *edges * (self->edge_count - unjoined), err) &&
+           link_edges(self, err);
 }
 
 /* Each batch grows outward from the first vertex of `visits` that has no number, so few are left stranded. */
@@ -246,6 +259,6 @@ bool neighbour_graph_build(struct task *task, const struct team *team, struct po
                            .visits = SCOPE_NEW(&scope, int32_t, points.count, err)};
     return self.labels && self.visits && find_edges(&self, team, neighbours, err) &&
            (result->components = link_edges(&self, err)) &&
-           (result->components == 1 || join_components(&self, result->components, err)) &&
+           (result->components == 1 || join_components(&self, team, result->components, err)) &&
            renumber(&self, result, err);
 }

@@ -1,6 +1,6 @@
 /* How fast a rank is at a kind of work, so that a team can share that work out. */
 #pragma once
-#include "workers/methods/task.h"
+#include "workers/methods/team.h"
 
 enum workload {
     WORKLOAD_NONE,
@@ -15,6 +15,7 @@ enum workload {
 /* From the device's specification and the calling thread's OpenMP team. */
 double pace_rate(const struct device_info *device, enum workload workload);
 
-/* Times the work on made-up data for a moment. Ranks that do so together also measure what they cost each
+/* Times the work on made-up data for a moment. The ranks do so together, so it shows what they cost each
  * other. */
-bool pace_measure(struct task *task, enum workload workload, double *speed, struct error *err);
+bool pace_measure(struct stream *stream, const struct team *team, enum workload workload, double *speed,
+                  struct error *err);

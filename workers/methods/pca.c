@@ -22,12 +22,12 @@ static double *scaled_covariance(struct scope *scope, const double *covariance, 
 }
 
 /* The matrix may be NULL from a failure. */
-static bool decompose(struct scope *scope, double *matrix, int order, int count, double floor,
-                      struct spectrum *spectrum, struct error *err) {
+static bool decompose(struct scope *scope, const struct team *team, double *matrix, int order, int count,
+                      double floor, struct spectrum *spectrum, struct error *err) {
     *spectrum = (struct spectrum){SCOPE_NEW(scope, double, count, err),
                                   .vectors = SCOPE_NEW(scope, double, (size_t)count *order, err)};
     if (!matrix || !spectrum->values || !spectrum->vectors ||
-        !eigenpairs_dense(matrix, order, count, spectrum->values, spectrum->vectors, err))
+        !eigenpairs_dense_agreed(team, matrix, order, count, spectrum->values, spectrum->vectors, err))
         return false;
     while (spectrum->rank < count && spectrum->values[spectrum->rank] > floor)
         spectrum->rank++;
@@ -48,8 +48,9 @@ static bool whiten_noise(struct scope *scope, const struct fitting *fitting, str
         units[band] = variance > 0 ? 1 / sqrt(variance) : 0;
         mean_square += 1 + pow(fitting->moments.means[band] * units[band], 2);
     }
-    if (!decompose(scope, scaled_covariance(scope, fitting->differences.covariance, units, bands, err),
-                   model->bands, model->bands, ROUNDING * mean_square, noise, err))
+    if (!decompose(scope, fitting->request->team,
+                   scaled_covariance(scope, fitting->differences.covariance, units, bands, err), model->bands,
+                   model->bands, ROUNDING * mean_square, noise, err))
         return false;
     for (int k = 0; k < noise->rank; k++)
         for (size_t band = 0; band < bands; band++)
@@ -113,8 +114,8 @@ bool pca_fit(struct task *task, const struct fitting *fitting, struct error *err
     double asked = fitting->request->components;
     bool is_share = asked > 0 && asked < 1;
     int count = is_share ? order : asked > 0 ? (int)asked : REDUCTION_DEFAULT_COMPONENTS;
-    if (!decompose(&scope, matrix, order, LESSER(count, order), is_mnf ? 0 : ROUNDING * fitting->mean_square,
-                   &signal, err) ||
+    if (!decompose(&scope, fitting->request->team, matrix, order, LESSER(count, order),
+                   is_mnf ? 0 : ROUNDING * fitting->mean_square, &signal, err) ||
         !reduction_settle(fitting, is_share ? count_for_share(&signal, asked * fit->variance) : count,
                           signal.rank, err))
         return false;

@@ -4,7 +4,7 @@
 struct projection {
     struct task *task;
     const struct reduction *model;
-    int height;
+    struct share rows; /* this rank's */
     struct scorer scorer;
     struct score_sink sink;
     struct tall sums;
@@ -24,8 +24,8 @@ static bool project_strip(void *context, const struct pixel_strip *strip, struct
     struct projection *self = context;
     struct stream *stream = self->task->stream;
     const struct staging *planes = &self->planes[self->turn ^= 1];
-    struct task part = task_part(self->task, (double)strip->first_row / self->height,
-                                 (double)(strip->first_row + strip->rows) / self->height);
+    double done = (double)(strip->first_row - self->rows.first), total = (double)self->rows.count;
+    struct task part = task_part(self->task, done / total, (done + strip->rows) / total);
     struct points pixels = {tall_columns(strip->pixels, 0, self->model->bands), strip->count};
     if (!self->scorer.score(self->scorer.context, &part, pixels, self->sums, err))
         return false;
@@ -46,7 +46,8 @@ static bool score_linearly(void *weights, struct task *task, struct points pixel
     return true;
 }
 
-static bool prepare(struct projection *self, struct scope *scope, struct error *err) {
+static bool prepare(struct projection *self, const struct team *team, struct scope *scope,
+                    struct error *err) {
     const struct reduction *model = self->model;
     struct stream *stream = self->task->stream;
     size_t count = model->components;
@@ -59,8 +60,9 @@ static bool prepare(struct projection *self, struct scope *scope, struct error *
         return false;
     self->offsets = self->gains + count;
     if (!model->weights)
-        return (model->method == REDUCTION_KPCA ? kpca_scorer : isomap_scorer)(self->task, scope, model,
-                                                                               &self->scorer, err);
+        return model->method == REDUCTION_KPCA
+                   ? kpca_scorer(self->task, scope, model, &self->scorer, err)
+                   : isomap_scorer(self->task, team, scope, model, &self->scorer, err);
     self->scorer = (struct scorer){score_linearly, device_upload(stream, scope, model->weights,
                                                                  model->bands * count, sizeof(double), err)};
     return self->scorer.context;
@@ -70,9 +72,11 @@ bool reduction_project(struct task *task, const struct team *team, const struct 
                        const struct cube *cube, const struct cube *mask, struct score_sink sink,
                        struct error *err) {
     SCOPED struct scope scope = {0};
-    struct projection self = {task, model, cube->height, .sink = sink};
+    struct projection self = {task, model, team_share((struct sharing){team, cube->height, 1}), .sink = sink};
     struct pixel_source source;
-    if (!reduction_source(&scope, model, cube, mask, &source, err) || !prepare(&self, &scope, err))
+    if (self.rows.count == 0)
+        return true;
+    if (!reduction_source(&scope, model, cube, mask, &source, err) || !prepare(&self, team, &scope, err))
         return false;
     source.working_bytes =
         3 * (int64_t)sizeof(float) * model->components + (int64_t)sizeof(union neighbour) * model->neighbours;
@@ -85,8 +89,8 @@ bool reduction_project(struct task *task, const struct team *team, const struct 
            hand_over(&self, err);
 }
 
-bool reduction_scores(struct task *task, const struct reduction_fit *fit, const struct cube *cube,
-                      struct score_sink sink, struct error *err) {
+bool reduction_scores(struct task *task, const struct team *team, const struct reduction_fit *fit,
+                      const struct cube *cube, struct score_sink sink, struct error *err) {
     SCOPED struct scope scope = {0};
     const struct reduction *model = &fit->model;
     int64_t count = model->components, width = cube->width;
@@ -98,8 +102,9 @@ bool reduction_scores(struct task *task, const struct reduction_fit *fit, const 
     for (int64_t k = 0; k < count; k++)
         lengths[k] = (float)sqrt(model->eigenvalues[k]);
     float *planes = buffer.host;
-    for (int row = 0; row < cube->height; row += step) {
-        struct score_rows rows = {row, LESSER(step, cube->height - row), planes};
+    struct share own = team_share((struct sharing){team, cube->height, 1});
+    for (int row = (int)own.first, end = row + (int)own.count; row < end; row += step) {
+        struct score_rows rows = {row, LESSER(step, end - row), planes};
         int64_t size = rows.rows * width;
         for (int64_t i = 0; fit->pixels < width * cube->height && i < count * size; i++)
             planes[i] = NAN;
@@ -108,7 +113,8 @@ bool reduction_scores(struct task *task, const struct reduction_fit *fit, const 
             for (int64_t k = 0; place >= 0 && place < size && k < count; k++)
                 planes[k * size + place] = model->vectors[point * count + k] * lengths[k];
         }
-        if (!task_progress(task, (double)row / cube->height, "writing the components", err) ||
+        if (!task_progress(task, (double)(row - own.first) / (double)own.count, "writing the components",
+                           err) ||
             !sink.take(sink.context, &rows, err))
             return false;
     }

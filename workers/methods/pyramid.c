@@ -72,6 +72,18 @@ static bool project_pinned(struct task *task, const struct pixel_source *pixels,
     return true;
 }
 
+/* The ranks share the first level's rows, so that none cuts through a shrunken pixel. */
+static bool project_share(struct task *task, const struct team *team, const struct pixel_source *pixels,
+                          struct projection *projection, struct error *err) {
+    const struct pyramid *pyramid = projection->pyramid;
+    struct share own = team_share((struct sharing){team, pyramid->levels[0].height, 1});
+    struct cube_part part;
+    struct pixel_source source = *pixels;
+    projection->first_row = (int)own.first * pyramid->unit;
+    source.cube = cube_part_open(&part, pixels->cube, projection->first_row, (int)own.count * pyramid->unit);
+    return own.count == 0 || pixel_stream_run(task, NULL, &source, STAGE, project_strip, projection, err);
+}
+
 static bool project(struct task *task, const struct team *team, const struct pyramid_basis *basis,
                     const struct pyramid *pyramid, struct error *err) {
     SCOPED struct scope scope = {0};
@@ -87,13 +99,10 @@ static bool project(struct task *task, const struct team *team, const struct pyr
         0};
     if (!projection.weights || !projection.components.data)
         return false;
-    team = pyramid->unit == 1 && !basis->is_pinned
-               ? team
-               : NULL; /* shares of rows would cut through the shrunken pixels */
+    team = basis->is_pinned ? NULL : team;
     device_zero(task->stream, first->values, sizeof(float) * first->stride * first->count);
-    bool done = basis->is_pinned
-                    ? project_pinned(task, &basis->pixels, &projection, err)
-                    : pixel_stream_run(task, team, &basis->pixels, STAGE, project_strip, &projection, err);
+    bool done = basis->is_pinned ? project_pinned(task, &basis->pixels, &projection, err)
+                                 : project_share(task, team, &basis->pixels, &projection, err);
     for (int k = 0; done && k < first->count; k++)
         done = team_gather_device((struct sharing){team, first->height, 1}, task->stream,
                                   first->values + k * first->stride, sizeof(float) * first->width, err);

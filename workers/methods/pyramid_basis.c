@@ -99,7 +99,8 @@ static const struct cube *with_zero_fill(struct scope *scope, const struct cube 
 static bool take_as_it_is(struct scope *scope, const struct cube *cube, struct pixel_source *pixels,
                           struct moments *moments, struct error *err) {
     struct pixel_band *band = SCOPE_NEW(scope, struct pixel_band, 1, err);
-    *moments = (struct moments){0, SCOPE_NEW(scope, double, 1, err), SCOPE_NEW(scope, double, 1, err)};
+    *moments =
+        (struct moments){0, SCOPE_NEW(scope, double, 1, err), .covariance = SCOPE_NEW(scope, double, 1, err)};
     *pixels = (struct pixel_source){cube, .band_count = 1, .bands = band};
     if (!band || !moments->means || !moments->covariance)
         return false;
@@ -133,7 +134,7 @@ struct components {
 
 /* The eigenproblem would take longer than the search, so a cube's neighbouring bands, which differ little,
  * are added up into at most MOST_BINS. */
-static bool decompose(struct scope *scope, const double *covariance, int64_t bands,
+static bool decompose(struct scope *scope, const struct team *team, const double *covariance, int64_t bands,
                       struct components *components, struct error *err) {
     int64_t width = DIVIDE_UP(bands, MOST_BINS), bins = DIVIDE_UP(bands, width);
     int count = (int)LESSER(bins, PYRAMID_COMPONENTS);
@@ -144,7 +145,7 @@ static bool decompose(struct scope *scope, const double *covariance, int64_t ban
     for (int64_t i = 0; i < bands; i++)
         for (int64_t j = 0; j < bands; j++)
             binned[i / width * bins + j / width] += covariance[i * bands + j];
-    if (!eigenpairs_dense(binned, (int)bins, count, values, vectors, err))
+    if (!eigenpairs_dense_agreed(team, binned, (int)bins, count, values, vectors, err))
         return false;
     while (count > 1 && values[count - 1] <= LEAST_VARIANCE * values[0])
         count--;
@@ -197,8 +198,8 @@ bool pyramid_find_bases(struct task *task, const struct team *team, const struct
         pool(moments, bases[0].pixels.band_count);
     struct components components;
     for (int i = 0; i < 2; i++)
-        if (((i == 0 || !*shared) &&
-             !decompose(task->scope, moments[i].covariance, bases[i].pixels.band_count, &components, err)) ||
+        if (((i == 0 || !*shared) && !decompose(task->scope, team, moments[i].covariance,
+                                                bases[i].pixels.band_count, &components, err)) ||
             !set_weights(task->scope, &components, moments[i].means, deviations[i], &bases[i], err))
             return false;
     return true;

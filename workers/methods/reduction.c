@@ -81,10 +81,18 @@ int64_t reduction_sample(int64_t i, int64_t count, int64_t total) {
     return first + (int64_t)(random_hash(i + 1) % (uint64_t)(end - first));
 }
 
+/* How many of that sample lie before `place`. */
+static int64_t sampled_before(int64_t place, int64_t count, int64_t total) {
+    int64_t before = GREATER(place * count / total - 1, 0);
+    while (before < count && reduction_sample(before, count, total) < place)
+        before++;
+    return before;
+}
+
 struct collection {
     struct stream *stream;
     struct points points;
-    int64_t width, total, seen, taken;
+    int64_t width, total, seen, taken; /* the last two count the earlier ranks' too */
     int64_t *places;
     uint8_t *valid; /* NULL if all are */
     struct staging indices;
@@ -123,19 +131,32 @@ bool reduction_collect(struct task *task, struct scope *scope, const struct fitt
     if (!reduction_source(&local, &fit->model, cube, fitting->request->mask, &source, err))
         return false;
     *points = points_alloc(task->stream, scope, count, fit->model.bands, err);
-    struct collection self = {task->stream, *points, cube->width, fit->pixels,
+    const struct team *team = fitting->request->team;
+    struct share valid = fitting->moments.own,
+                 own = {.first = sampled_before(valid.first, count, fit->pixels)};
+    own.count = sampled_before(valid.first + valid.count, count, fit->pixels) - own.first;
+    struct collection self = {task->stream,
+                              *points,
+                              cube->width,
+                              fit->pixels,
+                              valid.first,
+                              own.first,
                               .places = SCOPE_NEW(task->scope, int64_t, count, err)};
     int64_t capacity = pixel_stream_capacity(&source);
     if (!points->values.data || !self.places ||
         (fit->pixels < (int64_t)cube->width * cube->height &&
          !(self.valid = SCOPE_NEW(&local, uint8_t, capacity, err))) ||
         !device_staging(task->stream, &local, sizeof(int32_t) * capacity, &self.indices, err) ||
-        !pixel_stream_run(task, NULL, &source, "collecting the pixels", collect_strip, &self, err))
+        !pixel_stream_run(task, team, &source, "collecting the pixels", collect_strip, &self, err))
         return false;
     fit->places = self.places;
     fit->model.point_count = (int)count;
-    return self.taken == count ||
-           FAIL(err, ERROR_FILE, "image", "The image changed while it was being read. Run the job again.");
+    if (self.taken != own.first + own.count)
+        return FAIL(err, ERROR_FILE, "image",
+                    "The image changed while it was being read. Run the job again.");
+    return team_gather_parts(team, own, self.places, sizeof *self.places, err) &&
+           team_gather_device_parts(team, own, task->stream, points->values.data,
+                                    sizeof(float) * fit->model.bands, err);
 }
 
 bool reduction_count(const struct fitting *fitting, int64_t order, int *count, struct error *err) {

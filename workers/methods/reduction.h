@@ -93,6 +93,6 @@ static inline bool reduction_has_scores(const struct reduction_fit *fit) {
     return fit->exact && fit->places;
 }
 
-/* Hands those scores over. */
-bool reduction_scores(struct task *task, const struct reduction_fit *fit, const struct cube *cube,
-                      struct score_sink sink, struct error *err);
+/* Hands over those of this rank's rows. */
+bool reduction_scores(struct task *task, const struct team *team, const struct reduction_fit *fit,
+                      const struct cube *cube, struct score_sink sink, struct error *err);

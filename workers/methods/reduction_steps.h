@@ -23,7 +23,8 @@ bool reduction_source(struct scope *scope, const struct reduction *model, const 
 /* Index i of `count` that are spread evenly, with a fixed jitter, over `total`. They ascend. */
 int64_t reduction_sample(int64_t i, int64_t count, int64_t total);
 
-/* Puts `count` of the valid pixels on the device, standardised, and notes their places in the fit. */
+/* Puts `count` of the valid pixels on the device, standardised, and notes their places in the fit. Each rank
+ * reads its own rows, and gets them all. */
 bool reduction_collect(struct task *task, struct scope *scope, const struct fitting *fitting, int64_t count,
                        struct points *points, struct error *err);
 
@@ -52,8 +53,8 @@ struct scorer {
 
 bool kpca_scorer(struct task *task, struct scope *scope, const struct reduction *model, struct scorer *scorer,
                  struct error *err);
-bool isomap_scorer(struct task *task, struct scope *scope, const struct reduction *model,
-                   struct scorer *scorer, struct error *err);
+bool isomap_scorer(struct task *task, const struct team *team, struct scope *scope,
+                   const struct reduction *model, struct scorer *scorer, struct error *err);
 
 /* A device copy of host[count][columns]. Its data is NULL on failure. */
 static inline struct points points_upload(struct stream *stream, struct scope *scope, const float *host,

@@ -164,6 +164,8 @@ bool resampling_run(struct task *task, const struct team *team, const struct res
     if (run.rows.count == 0)
         return true;
     run.read_rows = (int)CLAMP(run.allowance / 16 / cube_row_bytes(cube), 1, cube_strip_rows(cube, 0));
+    if (team_size(team) > 1) /* whole reads would take in the other ranks' rows */
+        run.read_rows = LESSER(run.read_rows, ROUND_UP(DIVIDE_UP((int)run.rows.count, 8), cube->block_rows));
     /* When shrinking, a strip is sized by the source's rows under it. */
     double row_bytes =
         (double)(output_size(job) * cube->bands) * fmax(job->width, cube->width * fabs(map.yy));

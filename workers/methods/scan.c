@@ -1,10 +1,5 @@
 #include "workers/methods/scan.h"
 
-/* Rings may be centred on a neighbour. */
-static int reach_of(const struct scan *scan) {
-    return scan->rings ? CONTEXT_MAX_RADIUS + 1 : 1;
-}
-
 static bool upload_scaling(struct task *task, struct scope *scope, struct scan *scan, struct error *err) {
     const struct band_survey *survey = scan->survey;
     struct band_scaling *scaling = SCOPE_NEW(scope, struct band_scaling, survey->bands, err);
@@ -27,7 +22,8 @@ bool scan_open(struct task *task, struct scope *scope, struct scan *scan, struct
     scan->strip_rows = cube_strip_rows(cube, scan->working_bytes + (int64_t)pitch * (scan->rings ? 6 : 2));
     if (cube->resident)
         scan->strip_rows = LESSER(8 * scan->strip_rows, cube->height);
-    int capacity = LESSER(scan->strip_rows + 2 * reach_of(scan) + 1 + scan->rows_behind, cube->height);
+    int capacity =
+        LESSER(scan->strip_rows + 2 * scan_reach(scan->rings) + 1 + scan->rows_behind, cube->height);
     size_t pixels = (size_t)capacity * cube->width;
     *window = (struct window){cube->width, cube->height, capacity, scan->survey->bands, .pitch = pitch};
     window->spectra = DEVICE_NEW(task->stream, scope, half_bits, pixels * pitch, err);
@@ -72,7 +68,8 @@ bool scan_run(struct task *task, const struct scan *scan, scan_visitor *visit, v
     struct marker *copied[2] = {NULL, NULL};
     int height = scan->cube.height, visited = 0;
     for (int row = 0, turn = 0; row < height; row += scan->strip_rows, turn = !turn) {
-        int loaded = row + scan->strip_rows, ready = loaded >= height ? height : loaded - reach_of(scan);
+        int loaded = row + scan->strip_rows,
+            ready = loaded >= height ? height : loaded - scan_reach(scan->rings);
         if (!task_progress(task, (double)visited / height, scan->stage, err) ||
             !load_strip(task, scan, row, &scan->strips[turn], &copied[turn], err))
             return false;

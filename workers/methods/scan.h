@@ -18,6 +18,11 @@ struct scan {
     struct staging strips[2];
 };
 
+/* The rows on either side that a pixel's context takes in. Rings may be centred on a neighbour. */
+static inline int scan_reach(bool rings) {
+    return rings ? CONTEXT_MAX_RADIUS + 1 : 1;
+}
+
 bool scan_open(struct task *task, struct scope *scope, struct scan *scan, struct error *err);
 
 /* Visits every row once, in order, when the window holds all that its context needs. */

@@ -9,9 +9,9 @@ struct arguments {
     bool smoothing;
 };
 
-static bool classify(struct task *task, const void *model, const struct cube *cube, map_taker *take,
-                     void *context, struct error *err) {
-    return cnn_classify(task, model, cube, take, context, err);
+static bool classify(struct task *task, const struct team *team, const void *model, const struct cube *cube,
+                     map_taker *take, void *context, struct error *err) {
+    return cnn_classify(task, team, model, cube, take, context, err);
 }
 
 static bool run(struct job *job, const void *given, struct error *err) {
@@ -44,5 +44,6 @@ const struct process cube_cnn_classify_process = {
     .title = "Classify an image with a Cube CNN",
     .help = "Gives every valid pixel of an image its class. The image streams through, so it may be larger "
             "than memory.",
+    .workload = WORKLOAD_NETWORK,
     PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

@@ -104,7 +104,7 @@ static struct cnn_model model_of(const struct trainer *self, int repeat) {
 static bool classify(void *trainer, int repeat, struct task *task, const struct cube *cube, map_taker *take,
                      void *context, struct error *err) {
     struct cnn_model model = model_of(trainer, repeat);
-    return cnn_classify(task, &model, cube, take, context, err);
+    return cnn_classify(task, NULL, &model, cube, take, context, err);
 }
 
 static void describe(void *trainer, int repeat, json_t *entry) {

@@ -19,6 +19,7 @@ process_sources = files(
   'common/reduction_file.c',
   'common/recognition.c',
   'common/sar_file.c',
+  'common/shared_output.c',
   'common/signature.c',
   'common/svm_file.c',
   'common/svm_inputs.c',

@@ -49,7 +49,8 @@ static bool run(struct job *job, const void *given, struct error *err) {
         return FAIL(err, ERROR_INPUT, "image",
                     "%s has no valid pixel: each is no-data in at least one band that the model uses%s.",
                     arguments->image.address, image.mask ? ", or is left out by the mask" : "");
-    range_watch_report(&watch, job);
+    if (!range_watch_report(&watch, job, err))
+        return false;
     json_t *report = job_report(job);
     json_put(report, "method", json_string(reduction_names[stored.model.method]));
     json_put(report, "components", json_integer(stored.model.components));
@@ -77,5 +78,6 @@ const struct process project_process = {
     .help =
         "Gives another scene the same components as the scene that a model was fitted to. The image streams "
         "through, so it may be larger than memory.",
+    .workload = WORKLOAD_STREAM,
     PROCESS_PARTS(inputs, outputs, struct arguments, run),
 };

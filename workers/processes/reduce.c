@@ -37,7 +37,8 @@ static bool make_request(struct job *job, const struct arguments *arguments, con
         flagged[band] = image->raster->info[band].bad;
     double components = arguments->count ? (double)arguments->count : arguments->count_or_share;
     *request = (struct reduction_request){request->method,
-                                          .cube = image->cube,
+                                          job_team(job),
+                                          image->cube,
                                           image->mask,
                                           flagged,
                                           arguments->standardize,
@@ -145,6 +146,8 @@ static void report_fit(struct job *job, const struct reduction_request *request,
 
 /* The model is written even when it is not wanted, since the image names it by its hash. */
 static bool write_model(struct job *job, struct reduction_file *stored, struct error *err) {
+    if (team_rank(job_team(job)) > 0)
+        return true;
     double start = clock_seconds();
     const char *path = job_output_path(job, "model", MEDIA_SAFETENSORS, err);
     if (!stored->signature || !path || !reduction_file_write(path, stored, err))
@@ -269,6 +272,7 @@ const struct process pca_process = {
     .help =
         "Finds the combinations of bands that have the most variance. The image streams through, so it may "
         "be larger than memory.",
+    .workload = WORKLOAD_STREAM,
     PROCESS_PARTS(linear_inputs, outputs, struct arguments, run_pca),
 };
 
@@ -280,6 +284,7 @@ const struct process mnf_process = {
         "from "
         "the differences between neighbours in a row. The image streams through, so it may be larger than "
         "memory.",
+    .workload = WORKLOAD_STREAM,
     PROCESS_PARTS(linear_inputs, outputs, struct arguments, run_mnf),
 };
 
@@ -288,6 +293,7 @@ const struct process kpca_process = {
     .title = "Kernel principal components",
     .help =
         "Finds the exact kernel principal components of a whole scene, without storing the kernel matrix.",
+    .workload = WORKLOAD_KERNEL,
     PROCESS_PARTS(kpca_inputs, outputs, struct arguments, run_kpca),
 };
 
@@ -297,5 +303,6 @@ const struct process isomap_process = {
     .help =
         "Finds the coordinates that best keep the lengths of the shortest paths between spectra, through a "
         "graph of nearest neighbours.",
+    .workload = WORKLOAD_PATHS,
     PROCESS_PARTS(isomap_inputs, outputs, struct arguments, run_isomap),
 };

@@ -184,7 +184,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
                         &placed, err))
         return false;
     request.placement = placed ? &placement : NULL;
-    if (!registration_find(&finding, NULL, &request, &found, err))
+    if (!registration_find(&finding, job_team(job), &request, &found, err))
         return false;
     report(job, &found);
     if (placed)
@@ -254,5 +254,6 @@ const struct process register_process = {
     .help = "Finds the scale, rotation and shift between two images of the same ground, and resamples the "
             "target onto "
             "the reference's grid. It fails, saying why, unless the match is verified.",
+    .workload = WORKLOAD_STREAM,
     PROCESS_PARTS(inputs, register_outputs, struct arguments, run),
 };

@@ -1,7 +1,6 @@
 /* Writes the moved rasters and their pictures. */
-#include "workers/formats/geotiff.h"
-#include "workers/formats/preview.h"
 #include "workers/methods/resampling.h"
+#include "workers/processes/common/shared_output.h"
 #include "workers/processes/register.h"
 
 struct picture_part {
@@ -109,11 +108,12 @@ static bool move_raster(const struct register_plan *plan, struct task *task, int
     if (job_wants_output(plan->job, name)) {
         const char *path = job_output_path(plan->job, name, MEDIA_GEOTIFF, err);
         if (!path || !keep_legend(&scope, raster, &to.layout, err) ||
-            !(to.geotiff = geotiff_create(&scope, path, &to.layout, err)))
+            !(to.geotiff = shared_geotiff_create(plan->job, &scope, path, &to.layout, err)))
             return false;
     }
     return (!to.geotiff && !shown.preview) ||
-           (resampling_run(task, NULL, &resampling, err) && (!to.geotiff || geotiff_finish(to.geotiff, err)));
+           (resampling_run(task, job_team(plan->job), &resampling, err) &&
+            (!to.geotiff || shared_geotiff_finish(plan->job, to.geotiff, err)));
 }
 
 /* Both in colour, or else both in grey. */
@@ -129,14 +129,15 @@ static bool open_pictures(const struct register_plan *plan, struct scope *scope,
     return parts[0].preview && parts[1].preview;
 }
 
-static bool show_reference(const struct cube *cube, struct task *task, const struct picture_part *shown,
-                           struct error *err) {
+static bool show_reference(const struct cube *cube, struct task *task, const struct team *team,
+                           const struct picture_part *shown, struct error *err) {
     SCOPED struct scope scope = {0};
     int step = cube_strip_rows(cube, 0);
     void *data = scope_alloc(&scope, step, cube_row_bytes(cube), err);
-    for (int row = 0; data && row < cube->height; row += step) {
-        struct strip strip = cube_strip(cube, LESSER(step, cube->height - row), data);
-        if (!task_progress(task, (double)row / cube->height, "drawing the preview", err) ||
+    struct share own = team_share((struct sharing){team, cube->height, 1});
+    for (int row = (int)own.first, end = row + (int)own.count; data && row < end; row += step) {
+        struct strip strip = cube_strip(cube, LESSER(step, end - row), data);
+        if (!task_progress(task, (double)(row - own.first) / (double)own.count, "drawing the preview", err) ||
             !cube->read(cube->context, row, (int)strip.rows, data, err))
             return false;
         for (int channel = 0; channel < shown->channels; channel++)
@@ -149,7 +150,7 @@ static bool show_reference(const struct cube *cube, struct task *task, const str
 /* `other` may be NULL. */
 static bool save_picture(struct job *job, const char *name, struct preview *preview,
                          const struct preview *other, struct error *err) {
-    if (!job_wants_output(job, name))
+    if (!job_wants_output(job, name) || team_rank(job_team(job)) > 0)
         return true;
     const char *path = job_output_path(job, name, MEDIA_PNG, err);
     return path && preview_save_chequered(preview, other, path, err);
@@ -172,7 +173,9 @@ bool register_write(const struct register_plan *plan, struct task *task, const s
     }
     if (!previewed)
         return true;
-    return show_reference(&plan->reference->cube, &drawing, &parts[0], err) &&
+    return show_reference(&plan->reference->cube, &drawing, job_team(plan->job), &parts[0], err) &&
+           shared_preview_gather(plan->job, parts[0].preview, plan->reference->cube.height, err) &&
+           shared_preview_gather(plan->job, parts[1].preview, plan->reference->cube.height, err) &&
            save_picture(plan->job, "preview", parts[0].preview, parts[1].preview, err) &&
            save_picture(plan->job, "reference_preview", parts[0].preview, NULL, err) &&
            save_picture(plan->job, "image_preview", parts[1].preview, NULL, err);

@@ -6,8 +6,9 @@ struct arguments {
     struct file image, model;
 };
 
-static bool classify(struct task *task, const void *model, const struct cube *cube, map_taker *take,
-                     void *context, struct error *err) {
+static bool classify(struct task *task, const struct team *team, const void *model, const struct cube *cube,
+                     map_taker *take, void *context, struct error *err) {
+    (void)team;
     return pixel_svm_classify(task, model, cube, take, context, err);
 }
 

@@ -1,13 +1,13 @@
 #include "workers/processes/common/class_map.h"
 
 #include "workers/formats/folder.h"
-#include "workers/formats/preview.h"
+#include "workers/processes/common/shared_output.h"
 
 #include <math.h>
 
 struct class_map {
     struct job *job;
-    int64_t width;
+    int64_t width, height;
     bool in_bytes;
     struct geotiff *classes, *confidence;
     struct preview *preview;
@@ -22,8 +22,9 @@ struct class_map *class_map_open(struct job *job, struct scope *scope, const str
     struct class_map *map = SCOPE_NEW(scope, struct class_map, 1, err);
     if (!map)
         return NULL;
-    *map = (struct class_map){job, image->width, legend->numbers[legend->count - 1] <= UINT8_MAX,
-                              .preview_path = paths->preview};
+    *map =
+        (struct class_map){job, image->width, image->height, legend->numbers[legend->count - 1] <= UINT8_MAX,
+                           .preview_path = paths->preview};
     struct geotiff_layout classes = {
         image->width,        image->height,   1, map->in_bytes ? SAMPLE_U8 : SAMPLE_U16, &class_band,
         image->georeference, .legend = legend};
@@ -31,9 +32,10 @@ struct class_map *class_map_open(struct job *job, struct scope *scope, const str
                                         SAMPLE_F32,   &confidence_band, .georeference = image->georeference};
     double start = clock_seconds();
     bool opened =
-        (!paths->classes || (map->classes = geotiff_create(scope, paths->classes, &classes, err))) &&
+        (!paths->classes ||
+         (map->classes = shared_geotiff_create(job, scope, paths->classes, &classes, err))) &&
         (!paths->confidence ||
-         (map->confidence = geotiff_create(scope, paths->confidence, &confidence, err))) &&
+         (map->confidence = shared_geotiff_create(job, scope, paths->confidence, &confidence, err))) &&
         (!paths->preview ||
          (map->preview = preview_create(scope, image->width, image->height, 1, true, err)));
     job_time(job, PHASE_WRITE, clock_seconds() - start);
@@ -64,9 +66,10 @@ bool class_map_write(struct class_map *map, const struct map_rows *rows, struct 
 
 bool class_map_finish(struct class_map *map, struct error *err) {
     double start = clock_seconds();
-    bool finished = (!map->classes || geotiff_finish(map->classes, err)) &&
-                    (!map->confidence || geotiff_finish(map->confidence, err)) &&
-                    (!map->preview || preview_save(map->preview, map->preview_path, err));
+    bool finished =
+        (!map->classes || shared_geotiff_finish(map->job, map->classes, err)) &&
+        (!map->confidence || shared_geotiff_finish(map->job, map->confidence, err)) &&
+        (!map->preview || shared_preview_save(map->job, map->preview, map->height, map->preview_path, err));
     job_time(map->job, PHASE_WRITE, clock_seconds() - start);
     return finished;
 }

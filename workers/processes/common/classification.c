@@ -20,6 +20,20 @@ static bool take_rows(void *context, const struct map_rows *rows, struct error *
     return class_map_write(tally->map, rows, err);
 }
 
+static bool sum_tallies(const struct team *team, const struct legend *legend, int64_t *pixels,
+                        struct error *err) {
+    SCOPED struct scope scope = {0};
+    int count = legend->numbers[legend->count - 1] + 1;
+    double *sums = SCOPE_NEW(&scope, double, count, err);
+    for (int number = 0; sums && number < count; number++)
+        sums[number] = (double)pixels[number];
+    if (!sums || !team_sum(team, sums, count, err))
+        return false;
+    for (int number = 0; number < count; number++)
+        pixels[number] = (int64_t)sums[number];
+    return true;
+}
+
 static bool check_image(struct job *job, const struct classification *classification,
                         const struct raster *image, struct error *err) {
     if (!signature_check(classification->signature, "the model's training image", image, err))
@@ -61,13 +75,16 @@ bool classification_run(struct job *job, const struct file *file, const struct c
     struct range_watch watch = {&image->cube, .survey = classification->survey};
     struct cube watched = range_watch_cube(&watch);
     if (!tally.map || !tally.pixels ||
-        !classification->classify(task, classification->model, &watched, take_rows, &tally, err))
+        !classification->classify(task, job_team(job), classification->model, &watched, take_rows, &tally,
+                                  err) ||
+        !sum_tallies(job_team(job), classification->legend, tally.pixels, err))
         return false;
     if (tally.pixels[0] == tally.width * image->cube.height)
         return FAIL(err, ERROR_INPUT, "image",
                     "%s has no pixel to classify: each is no-data in at least one band that the model uses.",
                     file->address);
-    range_watch_report(&watch, job);
+    if (!range_watch_report(&watch, job, err))
+        return false;
     report_classes(job_report(job), classification->legend, tally.pixels);
     bool finished = class_map_finish(tally.map, err);
     job_time_rest(job, PHASE_COMPUTE);

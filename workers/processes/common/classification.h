@@ -17,8 +17,8 @@ struct classification {
     const struct legend *legend;
     const json_t *signature; /* of the training image */
     const struct band_survey *survey;
-    bool (*classify)(struct task *task, const void *model, const struct cube *cube, map_taker *take,
-                     void *context, struct error *err);
+    bool (*classify)(struct task *task, const struct team *team, const void *model, const struct cube *cube,
+                     map_taker *take, void *context, struct error *err);
     const void *model;
 };
 

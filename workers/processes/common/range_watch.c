@@ -43,11 +43,15 @@ struct cube range_watch_cube(struct range_watch *watch) {
     return cube;
 }
 
-void range_watch_report(const struct range_watch *watch, struct job *job) {
-    if (2 * watch->far > watch->sampled)
+bool range_watch_report(const struct range_watch *watch, struct job *job, struct error *err) {
+    double excess = (double)(2 * watch->far - watch->sampled);
+    if (!team_sum(job_team(job), &excess, 1, err))
+        return false;
+    if (excess > 0)
         job_warn(
             job,
             "Most pixels lie over %d deviations from the model's training image, so the result may "
             "mean nothing. Check that both images are in the same units, and that fill is tagged as no-data.",
             FAR_DEVIATIONS);
+    return true;
 }

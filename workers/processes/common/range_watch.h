@@ -13,4 +13,4 @@ struct range_watch {
 struct cube range_watch_cube(struct range_watch *watch);
 
 /* Warns if most of the pixels sampled lay far from the training images' means. */
-void range_watch_report(const struct range_watch *watch, struct job *job);
+bool range_watch_report(const struct range_watch *watch, struct job *job, struct error *err);

@@ -5,6 +5,9 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
     double start = clock_seconds();
     bool read = raster_read(self->raster, first_row, rows, data, err);
     job_time(self->job, PHASE_READ, clock_seconds() - start);
+    const struct team *team = job_team(self->job);
+    if (team && team->bytes_read)
+        *team->bytes_read += rows * cube_row_bytes(&self->cube);
     return read;
 }
 

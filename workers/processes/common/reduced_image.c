@@ -1,7 +1,6 @@
 #include "workers/processes/common/reduced_image.h"
 
-#include "workers/formats/geotiff.h"
-#include "workers/formats/preview.h"
+#include "workers/processes/common/shared_output.h"
 
 #include <float.h>
 
@@ -97,7 +96,7 @@ static struct geotiff *create_image(struct job *job, struct scope *scope, const 
                                     source->georeference,
                                     .reduced_by = stored->hash,
                                     compress};
-    return geotiff_create(scope, path, &layout, err);
+    return shared_geotiff_create(job, scope, path, &layout, err);
 }
 
 bool reduced_image_write(struct job *job, struct task *task, const struct masked_image *image,
@@ -117,13 +116,17 @@ bool reduced_image_write(struct job *job, struct task *task, const struct masked
         return false;
     struct score_sink sink = {take_rows, &self};
     if (!(fit && reduction_has_scores(fit)
-              ? reduction_scores(task, fit, image->cube, sink, err)
-              : reduction_project(task, NULL, &stored->model, image->cube, image->mask, sink, err)))
+              ? reduction_scores(task, job_team(job), fit, image->cube, sink, err)
+              : reduction_project(task, job_team(job), &stored->model, image->cube, image->mask, sink, err)))
         return false;
-    *valid = self.valid;
+    double count = (double)self.valid;
+    if (!team_sum(job_team(job), &count, 1, err))
+        return false;
+    *valid = (int64_t)count;
     double start = clock_seconds();
-    bool finished = (!self.geotiff || geotiff_finish(self.geotiff, err)) &&
-                    (!self.preview || preview_save(self.preview, preview_path, err));
+    bool finished =
+        (!self.geotiff || shared_geotiff_finish(job, self.geotiff, err)) &&
+        (!self.preview || shared_preview_save(job, self.preview, source->height, preview_path, err));
     job_time(job, PHASE_WRITE, clock_seconds() - start);
     return finished;
 }
