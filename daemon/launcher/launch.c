@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* For mpirun or srun to stop the ranks on other hosts; and for the killed to go. */
-static const double STOP_SECONDS = 1.25, KILL_SECONDS = 1;
+static const double STOP_SECONDS = 0.75, KILL_SECONDS = 1;
 
 /* Each gives way to the daemon's environment, and so to the launcher's arguments. */
 static const char *const mpirun_defaults[][2] = {

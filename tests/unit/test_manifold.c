@@ -32,7 +32,7 @@ static void product_case(struct trial *trial, const void *parameters) {
         DEVICE_RUN(trial->stream, kpca_product, {gamma, 0.5, shape->degree},
                    points_part(points, shape->first, shape->rows), points, vectors,
                    {out, shape->width, shape->width}, shape->first % KPCA_TILE ? -1 : shape->first,
-                   shape->half, part, shape->parts);
+                   shape->half, part, .parts = shape->parts);
     const float *result = trial_read(trial, out);
     for (int64_t i = 0; i < shape->rows; i += 1 + shape->rows / 100) {
         double sums[64] = {0};

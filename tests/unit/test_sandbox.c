@@ -74,7 +74,7 @@ static int act(const struct attempt *attempt) {
 }
 
 static int attempt_confined(const struct attempt *attempt) {
-    struct sandbox sandbox = {(const char *[]){"data", "unmounted", NULL}, "scratch", attempt->gpu, ""};
+    struct sandbox sandbox = {(const char *[]){"data", "unmounted", NULL}, "scratch", .gpu = attempt->gpu};
     if (!sandbox_enter(&sandbox, &(struct error){0}))
         return NOT_ENTERED;
     if (strstr(sandbox.level, "NOT"))

@@ -3,13 +3,8 @@
  * Ranks on unlike machines round differently, so what a decision or a basis rests on is either summed or
  * gathered here, or is the first rank's. */
 #pragma once
+#include "base/parcel.h"
 #include "workers/methods/task.h"
-
-/* Host memory. */
-struct parcel {
-    void *data;
-    int64_t bytes;
-};
 
 struct team {
     int rank, size;

@@ -1,6 +1,8 @@
 /* swathd-mpi.so: the only code that calls MPI. */
 #include "workers/ranks/transport.h"
 
+#include "base/common.h"
+
 #include <dlfcn.h>
 #include <mpi.h>
 

@@ -6,7 +6,7 @@
  *     "balance"  as in the request
  *     "home"     the daemon's host, and "gpus": the ids of those that it may use there */
 #pragma once
-#include "workers/ranks/transport.h"
+#include "kernels/device.h"
 #include "workers/sandbox.h"
 
 /* Before the device and the sandbox are opened: picks the one, and adds what MPI needs to the other. */

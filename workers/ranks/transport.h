@@ -1,7 +1,8 @@
 /* MPI is a module, swathd-mpi.so, so that everything else starts on a machine without it. Only the thread
  * that joined may use it. */
 #pragma once
-#include "workers/methods/team.h"
+#include "base/parcel.h"
+#include "base/scope.h"
 
 struct transport {
     size_t size; /* sizeof(struct transport), so that a module from another build is refused */
