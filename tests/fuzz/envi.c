@@ -5,13 +5,11 @@
 enum { DATA_BYTES = 241 }; /* a prime, so that a header that leaves some over is not refused for that */
 
 void fuzz_one(struct scope *scope, const uint8_t *data, size_t size) {
-    struct error err;
     uint8_t samples[DATA_BYTES];
     for (int i = 0; i < DATA_BYTES; i++)
         samples[i] = (uint8_t)i;
     (void)fuzz_file(scope, "cube.img", samples, sizeof samples);
-    const char *header = scope_printf(scope, &err, "ENVI\n%s", fuzz_text(scope, data, size));
-    struct file file = fuzz_file(scope, "cube.hdr", header, strlen(header));
+    struct file file = fuzz_file_after(scope, "cube.hdr", "ENVI\n", 5, data, size);
     struct strip strip;
     if (!fuzz_read_raster(scope, &file, sizeof samples, &strip))
         return;

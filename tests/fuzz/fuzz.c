@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 void fuzz_fail(const char *file, int line, const char *condition) {
@@ -22,16 +23,23 @@ const char *fuzz_folder(void) {
     return folder;
 }
 
-struct file fuzz_file(struct scope *scope, const char *name, const void *data, size_t size) {
+struct file fuzz_file_after(struct scope *scope, const char *name, const void *start, size_t start_size,
+                            const void *data, size_t size) {
     struct error err;
     struct file file = {.field = "input",
                         .address = scope_printf(scope, &err, "/files/%s", name),
                         .path = scope_printf(scope, &err, "%s/%s", fuzz_folder(), name),
                         .scratch = fuzz_folder()};
     int descriptor = open(file.path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    REQUIRE(descriptor >= 0 && write(descriptor, data, size) == (ssize_t)size);
-    REQUIRE(ftruncate(descriptor, (off_t)size) == 0 && close(descriptor) == 0);
+    struct iovec parts[] = {{(void *)start, start_size}, {(void *)data, size}};
+    ssize_t length = (ssize_t)(start_size + size);
+    REQUIRE(descriptor >= 0 && writev(descriptor, parts, 2) == length);
+    REQUIRE(ftruncate(descriptor, length) == 0 && close(descriptor) == 0);
     return file;
+}
+
+struct file fuzz_file(struct scope *scope, const char *name, const void *data, size_t size) {
+    return fuzz_file_after(scope, name, "", 0, data, size);
 }
 
 char *fuzz_text(struct scope *scope, const void *data, size_t size) {

@@ -19,6 +19,10 @@ const char *fuzz_folder(void);
 /* Writes a file in that folder, as the input "input" with the address /files/NAME. */
 struct file fuzz_file(struct scope *scope, const char *name, const void *data, size_t size);
 
+/* The same, with some fixed bytes before the data. */
+struct file fuzz_file_after(struct scope *scope, const char *name, const void *start, size_t start_size,
+                            const void *data, size_t size);
+
 /* A copy with a NUL after it, and nothing more, so that reading further is caught. */
 char *fuzz_text(struct scope *scope, const void *data, size_t size);
 

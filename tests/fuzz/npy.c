@@ -21,11 +21,7 @@ static bool has_layout(const struct strip *strip, const uint8_t *stored, bool fo
 }
 
 void fuzz_one(struct scope *scope, const uint8_t *data, size_t size) {
-    struct error err;
-    char *bytes = SCOPE_NEW(scope, char, sizeof SIGNATURE + size, &err);
-    REQUIRE(bytes);
-    memcpy(stpcpy(bytes, SIGNATURE), data, size);
-    struct file file = fuzz_file(scope, "cube.npy", bytes, strlen(SIGNATURE) + size);
+    struct file file = fuzz_file_after(scope, "cube.npy", SIGNATURE, strlen(SIGNATURE), data, size);
     struct strip strip;
     if (!fuzz_read_raster(scope, &file, size, &strip))
         return;

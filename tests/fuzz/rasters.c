@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { MOST_SAMPLES = 1 << 16 }; /* more would only slow the fuzzing */
+
 const uint8_t *fuzz_sample(const struct strip *strip, int64_t x, int64_t y, int64_t band) {
     struct strides strides = strip_strides(strip);
     return (const uint8_t *)strip->data +
@@ -20,15 +22,21 @@ bool fuzz_read_raster(struct scope *scope, const struct file *file, size_t held,
         return false;
     }
     REQUIRE(raster->width > 0 && raster->height > 0 && raster->bands > 0);
-    REQUIRE((double)raster->width * (double)raster->height * raster->bands *
-                sample_size(raster->stored_type) <=
-            (double)held);
+    double samples = (double)raster->width * (double)raster->height * raster->bands;
+    REQUIRE(samples <= (double)held);
+    if (samples > MOST_SAMPLES)
+        return false;
     for (int band = 0; band < raster->bands; band++)
         REQUIRE(!(raster->info[band].wavelength <= 0) && !isinf(raster->info[band].wavelength));
     size_t sample = (size_t)sample_size(raster->type), row_bytes = sample * raster->width * raster->bands;
     *whole = raster_strip(raster, raster->height, scope_alloc(scope, raster->height, row_bytes, &err));
     struct strip row = raster_strip(raster, 1, scope_alloc(scope, 1, row_bytes, &err));
-    REQUIRE(raster_read(raster, 0, raster->height, whole->data, &err));
+    if (!raster_read(raster, 0, raster->height, whole->data, &err)) {
+        /* Only compressed samples can hide a fault from the opening. */
+        REQUIRE(strcmp(raster->format, "MATLAB") == 0);
+        fuzz_check_refusal(&err, "input");
+        return false;
+    }
     for (int64_t y = 0; y < raster->height; y++) {
         REQUIRE(raster_read(raster, y, 1, row.data, &err));
         for (int64_t x = 0; x < raster->width; x++)

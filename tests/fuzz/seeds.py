@@ -1,9 +1,13 @@
 """Writes the first inputs of each fuzz target: seeds.py FOLDER fills FOLDER/TARGET/."""
 
+import io
 import itertools
 import json
 import struct
 import sys
+import tarfile
+import zipfile
+import zlib
 from pathlib import Path
 
 
@@ -56,6 +60,79 @@ def envi():
         yield f"samples = 2\nlines = 4\nbands = 3\ndata type = {code}\ninterleave = {interleave}\nbyte order = 1\n{extra}"
 
 
+def mat():
+    def part(order, kind, content):
+        return struct.pack(order + "2I", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def matrix(order, name, shape, samples, kind=6):
+        parts = [(6, struct.pack(order + "2I", kind, 0)), (5, struct.pack(f"{order}{len(shape)}i", *shape))]
+        return part(order, 14, b"".join(part(order, *one) for one in [*parts, (1, name), (2, bytes(samples))]))
+
+    for order, mark in [("<", b"IM"), (">", b"MI")]:
+        cube = matrix(order, b"cube", (2, 3, 4), range(24), 11)
+        yield mark + cube + matrix(order, b"wavelength", (1, 4), range(200, 204))
+        yield mark + struct.pack(order + "2I", 15, len(packed := zlib.compress(cube, 0))) + packed
+        sides = matrix(order, b"nRow", (1, 1), [2]) + matrix(order, b"nCol", (1, 1), [3])
+        yield mark + matrix(order, b"Y", (4, 6), range(24), 7) + sides
+
+
+def netcdf_file(version, records):
+    def count(number):
+        return number.to_bytes(8 if version == 5 else 4, "big")
+
+    def counted(content, size=1):
+        return count(len(content) // size) + content + bytes(-len(content) % 4)
+
+    def listed(tag, items):
+        return struct.pack(">I", tag) + count(len(items)) + b"".join(items)
+
+    def variable(name, axes, kind, begin, **attributes):
+        values = {
+            str: lambda x: b"\0\0\0\2" + counted(x.encode()),
+            float: lambda x: b"\0\0\0\6" + counted(struct.pack(">d", x), 8),
+        }
+        described = listed(12, [counted(key.encode()) + values[type(x)](x) for key, x in attributes.items()])
+        place = struct.pack(">I", kind) + count(0) + begin.to_bytes(4 if version == 1 else 8, "big")
+        return counted(name) + count(len(axes)) + b"".join(map(count, axes)) + described + place
+
+    lengths = {b"wavelength": 0 if records else 4, b"y": 2, b"x": 3}
+    variables = [
+        variable(b"wavelength", [0], 3, 700, units="nm"),
+        variable(b"cube", [0, 1, 2], 3, 704, scale_factor=0.5, add_offset=1.0, _FillValue=7.0),
+        variable(b"y", [1], 3, 780),
+        variable(b"x", [2], 3, 784),
+    ]
+    dimensions = listed(10, [counted(name) + count(length) for name, length in lengths.items()])
+    header = bytes([version]) + count(records) + dimensions + listed(0, []) + listed(11, variables)
+    return header.ljust(697, b"\0") + bytes(range(100))
+
+
+def netcdf():
+    return itertools.starmap(netcdf_file, itertools.product([1, 2, 5], [0, 4]))
+
+
+def archive():
+    for names in [["a.tif", "./d/b.txt"], ["é/" + "long" * 30 + ".hdr"], ["d/e/a.png", "d/.hidden.png"]]:
+        for form in [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]:
+            stream = io.BytesIO()
+            with tarfile.open(fileobj=stream, mode="w", format=form) as tar:
+                for member in map(tarfile.TarInfo, names):
+                    member.size = 5
+                    tar.addfile(member, io.BytesIO(b"bytes"))
+            yield stream.getvalue()[:3072]
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w") as packed:
+            for name, method in zip(names, [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED], strict=False):
+                packed.writestr(zipfile.ZipInfo(name), b"bytes" * 9, method)
+        yield stream.getvalue()
+
+
+def settings():
+    yield "[server]\nlisten = [::1]:0\nslots = 2 ; a note\nidle = 1.5m\nmemory = 2 GiB\ngpus = 0,1\ntimeout = none\n"
+    yield "[quota]\ndisk = 500M\nrunning = 3\n[data lab]\npath = .\nusers = ada, bo\n[cluster]\nlauncher = mpirun\n"
+    yield "# hosts\nlocalhost slots=2\nnode-1.lab slots=4 max_slots=8\nlocalhost\n"
+
+
 def safetensors():
     for tensors in [{}, {"a": ("F32", [2, 1], 8)}, {"a": ("U8", [3], 3), "b": ("F64", [], 8), "c": ("I16", [0, 7], 0)}]:
         header, end = {"__metadata__": {"kind": "net", "format_version": "2", "settings": '{"gain": [0.25]}'}}, 0
@@ -78,13 +155,17 @@ def paths():
 
 
 TARGETS = {
+    "archive": archive,
     "envi": envi,
+    "mat": mat,
     "mtl": mtl,
+    "netcdf": netcdf,
     "npy": npy,
     "paths": paths,
     "phoenix": phoenix,
     "range": ranges,
     "safetensors": safetensors,
+    "settings": settings,
 }
 
 if __name__ == "__main__":
