@@ -17,7 +17,7 @@ enum {
 
 struct connection {
     struct connections *all;
-    const struct request *request;
+    struct request *request;
     int socket;
     bool evicted;
     TAILQ_ENTRY(connection) link;
@@ -98,7 +98,7 @@ void connections_note(void *connections, struct MHD_Connection *connection, void
         drop(connections, *state);
 }
 
-void connections_note_request(struct MHD_Connection *connection, const struct request *request) {
+void connections_note_request(struct MHD_Connection *connection, struct request *request) {
     struct connection *ours =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (!ours)
@@ -106,6 +106,17 @@ void connections_note_request(struct MHD_Connection *connection, const struct re
     ours->request = request;
     TAILQ_REMOVE(&ours->all->list, ours, link);
     TAILQ_INSERT_TAIL(&ours->all->list, ours, link);
+}
+
+void connections_cut(struct connections *all, int64_t user, const struct request *spared) {
+    struct connection *connection;
+    TAILQ_FOREACH(connection, &all->list, link) {
+        struct request *request = connection->request;
+        if (!request || request == spared || request->user != user)
+            continue;
+        request->cut = true;
+        (void)shutdown(connection->socket, SHUT_RDWR);
+    }
 }
 
 double connections_sweep(struct connections *all) {

@@ -16,7 +16,10 @@ void connections_note(void *connections, struct MHD_Connection *connection, void
                       enum MHD_ConnectionNotificationCode event);
 
 /* Says which request is in progress on the connection: NULL for none. */
-void connections_note_request(struct MHD_Connection *connection, const struct request *request);
+void connections_note_request(struct MHD_Connection *connection, struct request *request);
+
+/* Breaks off all that user's requests in progress, but for one: streams, transfers and waits alike. */
+void connections_cut(struct connections *connections, int64_t user, const struct request *spared);
 
 /* Returns when to call again, by clock_seconds. */
 double connections_sweep(struct connections *connections);

@@ -231,7 +231,7 @@ static struct stream *open_stream(struct request *request, struct error *err) {
 
 bool events_get(struct request *request, struct error *err) {
     struct job_filter live = queue_filter(request->user);
-    struct stream *stream = open_stream(request, err);
+    struct stream *stream = users_read_owner(request, &live.owner, err) ? open_stream(request, err) : NULL;
     if (!stream)
         return false;
     live.statuses = "[\"accepted\", \"running\"]";

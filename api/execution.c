@@ -1,5 +1,5 @@
 /* POST /processes/ID/execution: commit the job, then answer at once or wait for its end. */
-#include "api/order.h"
+#include "api/pipeline.h"
 #include "api/reply.h"
 #include "api/routes.h"
 
@@ -47,7 +47,7 @@ static bool reply_accepted(struct request *request, struct error *err) {
 }
 
 static bool reply_ended(struct request *request, struct error *err) {
-    const struct job_record *submitted = &request->change.job;
+    const struct job_record *submitted = &request->pipeline->submission.job;
     if (!reply_header(request, err, MHD_HTTP_HEADER_LINK, "<%s/jobs/%s>; rel=monitor", request->base,
                       submitted->id) ||
         !jobs_find(request, submitted->id, err))
@@ -60,15 +60,26 @@ static bool reply_ended(struct request *request, struct error *err) {
     return results_reply(request, err);
 }
 
+static void join_waiting(struct request *request) {
+    request->next_waiting = request->api->waiting;
+    request->api->waiting = request;
+}
+
 static void on_committed(void *context) {
     struct request *request = context;
     struct api *api = request->api;
+    const struct submission *submission = &request->pipeline->submission;
     bool waits = request->next == reply_ended;
-    request->job = request->change.job;
-    request->error = request->change.error;
-    if (waits && request->change.applied && !api->stopping) {
-        request->next_waiting = api->waiting;
-        api->waiting = request;
+    scheduler_note_admitted(api->scheduler, request->user, submission->count);
+    request->job = submission->job;
+    request->error = submission->error;
+    /* The same commit may have ended the job, through one that it needs. */
+    if (request->error.kind == ERROR_NONE && waits)
+        (void)queue_get(api->storage->queue, submission->job.number, &request->job, &request->error);
+    if (!request->job.number)
+        request->job = submission->job;
+    else if (waits && request->error.kind == ERROR_NONE && job_is_live(&request->job) && !api->stopping) {
+        join_waiting(request);
         return;
     }
     api->waiting_count -= waits;
@@ -93,18 +104,31 @@ static bool make_room_to_wait(struct api *api, struct error *err) {
                 api->waiting_count);
 }
 
+static bool commit(struct request *request, struct error *err) {
+    struct submission *submission = &request->pipeline->submission;
+    if (!scheduler_admit(request->api->scheduler, request->user, submission->count, err))
+        return false;
+    if (submission_commit(submission, on_committed, request, err))
+        return true;
+    scheduler_note_admitted(request->api->scheduler, request->user, submission->count);
+    return false;
+}
+
 bool execution_post(struct request *request, struct error *err) {
     const json_t *process = discovery_find_process(request, err);
-    struct job_record job = job_record_new(request->user, request->names[0], "");
-    JSON_SCOPED json_t *order = process ? order_read(request, process, &job, err) : NULL;
-    const char *text = order ? json_write(&request->scope, order, err) : NULL;
-    bool asynchronous = false;
+    if (!process || !pipeline_read(request, process, err))
+        return false;
+    bool asynchronous = false, repeated = request->pipeline->submission.repeated;
     (void)MHD_get_connection_values(request->connection, MHD_HEADER_KIND, find_preference, &asynchronous);
-    if (!text || (!asynchronous && !make_room_to_wait(request->api, err)))
+    handler *next = asynchronous ? reply_accepted : reply_ended;
+    request->job = request->pipeline->submission.job;
+    if (repeated && (asynchronous || !job_is_live(&request->job)))
+        return next(request, err);
+    if ((!asynchronous && !make_room_to_wait(request->api, err)) || (!repeated && !commit(request, err)))
         return false;
     request->api->waiting_count += !asynchronous;
-    request->change = (struct change){.kind = CHANGE_SUBMIT, .job = job, .request = text};
-    request_suspend(request, asynchronous ? reply_accepted : reply_ended);
-    committer_add(request->api->storage->committer, &request->change, on_committed, request);
+    request_suspend(request, next);
+    if (repeated)
+        join_waiting(request);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "api/routes.h"
 #include "base/timestamp.h"
 #include "storage/disk.h"
+#include "storage/holds.h"
 #include "storage/upload.h"
 
 #include <dirent.h>
@@ -19,6 +20,8 @@ struct options {
     int64_t limit;
     const char *after;
     enum upload_outcome outcome;
+    struct claim claim;
+    struct error held; /* why the file must stay as it is */
     struct place folder;
     json_t *entries;
     const char *last; /* the last name listed, when more follow */
@@ -130,6 +133,31 @@ static bool check_early_conflict(const struct request *request, uint64_t size, s
     return !differs || upload_conflict(request->path, err);
 }
 
+static bool may_replace(const struct options *options) {
+    return options->overwrite && options->held.kind == ERROR_NONE;
+}
+
+static bool explain_conflict(const struct options *options, struct error *err) {
+    if (err->kind == ERROR_CONFLICT && options->held.kind != ERROR_NONE)
+        *err = options->held;
+    return false;
+}
+
+static void on_changed(void *context) {
+    struct request *request = context;
+    holds_release(&((struct options *)request->state)->claim);
+    request_resume(request);
+}
+
+/* As request_offload, keeping new jobs off the file meanwhile. */
+static void change_file(struct request *request, bool replaces, handler *work, handler *next) {
+    struct options *options = request->state;
+    holds_claim_file(request->api->storage, request->user, request->path, replaces, &options->claim);
+    request->work = work;
+    request_suspend(request, next);
+    loop_offload(&request->chore, request_work, on_changed, request);
+}
+
 bool files_begin_put(struct request *request, uint64_t size, struct error *err) {
     if (request_header(request, MHD_HTTP_HEADER_CONTENT_RANGE))
         return FAIL(err, ERROR_REQUEST, "Content-Range", "An upload cannot be resumed. Send the whole file.");
@@ -137,9 +165,11 @@ bool files_begin_put(struct request *request, uint64_t size, struct error *err) 
     if (media && strncasecmp(media, form, strlen(form)) == 0)
         return FAIL(err, ERROR_REQUEST, "Content-Type",
                     "Send the file as the raw body, as curl -T does, not as a form.");
-    const struct options *options = read_options(request, err);
-    if (!options || (!options->overwrite && !check_early_conflict(request, size, err)))
+    struct options *options = read_options(request, err);
+    if (!options || !holds_check(request->api->storage, request->user, request->path, &options->held, err))
         return false;
+    if (!may_replace(options) && !check_early_conflict(request, size, err))
+        return explain_conflict(options, err);
     request->upload =
         upload_begin(&request->scope, request->api->storage, request->user, request->path, size, err);
     return request->upload;
@@ -147,7 +177,8 @@ bool files_begin_put(struct request *request, uint64_t size, struct error *err) 
 
 static bool finish_upload(struct request *request, struct error *err) {
     struct options *options = request->state;
-    return upload_finish(request->upload, options->overwrite, &options->outcome, err);
+    return upload_finish(request->upload, may_replace(options), &options->outcome, err) ||
+           explain_conflict(options, err);
 }
 
 static bool reply_uploaded(struct request *request, struct error *err) {
@@ -162,8 +193,10 @@ static bool reply_uploaded(struct request *request, struct error *err) {
 }
 
 bool files_put(struct request *request, struct error *err) {
-    (void)err;
-    request_offload(request, finish_upload, reply_uploaded);
+    struct options *options = request->state;
+    if (!holds_check(request->api->storage, request->user, request->path, &options->held, err))
+        return false;
+    change_file(request, may_replace(options), finish_upload, reply_uploaded);
     return true;
 }
 
@@ -177,8 +210,13 @@ static bool reply_deleted(struct request *request, struct error *err) {
 }
 
 bool files_delete(struct request *request, struct error *err) {
-    if (!read_options(request, err))
+    struct options *options = read_options(request, err);
+    if (!options || !holds_check(request->api->storage, request->user, request->path, &options->held, err))
         return false;
-    request_offload(request, delete_file, reply_deleted);
+    if (options->held.kind != ERROR_NONE) {
+        *err = options->held;
+        return false;
+    }
+    change_file(request, true, delete_file, reply_deleted);
     return true;
 }

@@ -1,7 +1,7 @@
 #include "api/inputs.h"
 
+#include "api/pipeline.h"
 #include "base/common.h"
-#include "storage/address.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -93,8 +93,7 @@ static json_t *read_choice(const json_t *input, const char *field, json_t *value
     return NULL;
 }
 
-/* The path of one of this server's own URLs, or all of `text` when that is no URL. */
-static const char *own_path(const struct request *request, const char *text) {
+const char *inputs_own_path(const struct request *request, const char *text) {
     const char *own[] = {request->base, request->api->url};
     for (int i = 0; i < COUNT_OF(own); i++)
         if (strncasecmp(text, own[i], strlen(own[i])) == 0 && text[strlen(own[i])] == '/')
@@ -102,27 +101,43 @@ static const char *own_path(const struct request *request, const char *text) {
     return text;
 }
 
-static json_t *read_file(struct request *request, const char *field, const json_t *value, struct error *err) {
-    SCOPED struct scope scope = {0};
+const char *inputs_decode(struct request *request, const char *text, const char **variable,
+                          struct error *err) {
+    char *address = scope_printf(&request->scope, err, "%s", inputs_own_path(request, text));
+    char *mark = address && variable ? strchr(address, '#') : NULL;
+    if (mark) {
+        *mark++ = '\0';
+        (void)url_decode(mark);
+        *variable = mark;
+    }
+    for (size_t length = address ? url_decode(address) : 0; length > 1 && address[length - 1] == '/';
+         length--)
+        address[length - 1] = '\0';
+    return address;
+}
+
+static const char *read_address(struct request *request, const char *field, const json_t *value,
+                                const char **variable, struct error *err) {
+    if (json_object_get(value, "process"))
+        return pipeline_nest(request, field, value, err);
     const char *text = json_string_value(json_is_object(value) ? json_object_get(value, "href") : value);
-    if (!text)
-        return refuse_type(field, "an address such as \"/files/scene.tif\"", value, err);
-    char *address = scope_printf(&scope, err, "%s", own_path(request, text));
+    if (!text) {
+        (void)refuse_type(field, "an address such as \"/files/scene.tif\"", value, err);
+        return NULL;
+    }
+    const char *address = inputs_decode(request, text, variable, err);
+    if (!address || pipeline_check_address(request, field, address, err))
+        return address;
+    if (*variable)
+        error_set(err, err->kind, field,
+                  "%s A '#' starts a variable's name; in a file's name, write it as %%23.", err->detail);
+    return NULL;
+}
+
+static json_t *read_file(struct request *request, const char *field, const json_t *value, struct error *err) {
+    const char *variable = NULL, *address = read_address(request, field, value, &variable, err);
     if (!address)
         return NULL;
-    char *variable = strchr(address, '#');
-    if (variable) {
-        *variable++ = '\0';
-        (void)url_decode(variable);
-    }
-    for (size_t length = url_decode(address); length > 1 && address[length - 1] == '/'; length--)
-        address[length - 1] = '\0';
-    if (!address_resolve_input(&scope, request->api->storage, request->user, address, field, err)) {
-        if (variable)
-            error_set(err, err->kind, field,
-                      "%s A '#' starts a variable's name; in a file's name, write it as %%23.", err->detail);
-        return NULL;
-    }
     json_t *file = json_pack("{ss so*}", "address", address, "variable",
                              variable && *variable ? json_text(variable) : NULL);
     return file ? file : FAIL_NULL(err, ERROR_MEMORY, field, "The server has no memory for the request.");
@@ -155,10 +170,9 @@ static json_t *unwrap(json_t *value) {
 
 static json_t *read_value(struct request *request, const json_t *input, json_t *value, struct error *err) {
     const char *field = json_member_text(input, "name"), *type = json_member_text(input, "type");
-    if (strcmp(type, "file") == 0 && json_object_get(value, "stack"))
-        return read_stack(request, field, json_object_get(value, "stack"), err);
+    const json_t *stack = json_object_get(value, "stack");
     if (strcmp(type, "file") == 0)
-        return read_file(request, field, value, err);
+        return stack ? read_stack(request, field, stack, err) : read_file(request, field, value, err);
     if (strcmp(type, "choice") == 0)
         return read_choice(input, field, value, err);
     if (strcmp(type, "boolean") == 0)

@@ -6,6 +6,13 @@
 json_t *inputs_validate(struct request *request, const json_t *process, const json_t *given,
                         struct error *err);
 
+/* The path of one of this server's own URLs, or all of `text` when that is no URL. */
+const char *inputs_own_path(const struct request *request, const char *text);
+
+/* That path, decoded and with no final slash. Unless `variable` is NULL, it gets what follows a '#'. */
+const char *inputs_decode(struct request *request, const char *text, const char **variable,
+                          struct error *err);
+
 /* A sentence that offers the nearest known name and lists them all. `known` and `member` are as for
  * json_find. */
 struct hint {

@@ -1,9 +1,10 @@
-/* GET /jobs: filters, and pages that stay put while jobs arrive. A cursor is the last job's time and number.
- */
+/* /jobs: filters, pages that stay put while jobs arrive, and dismissal by label. A cursor is the last job's
+ * time and number. */
 #include "api/reply.h"
 #include "api/routes.h"
 #include "base/common.h"
 #include "base/timestamp.h"
+#include "storage/dismissal.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -52,7 +53,9 @@ static bool read_names(struct request *request, struct job_filter *filter, struc
                         "A status is accepted, running, successful, failed or dismissed.");
     if (json_array_size(types) && !json_find(types, NULL, "process"))
         return FAIL(err, ERROR_REQUEST, "type", "Every job has the type \"process\".");
-    return keep_names(request, statuses, &filter->statuses, err) &&
+    filter->label = request_query(request, "label");
+    return users_read_owner(request, &filter->owner, err) &&
+           keep_names(request, statuses, &filter->statuses, err) &&
            keep_names(request, processes, &filter->processes, err);
 }
 
@@ -138,4 +141,24 @@ bool job_list_get(struct request *request, struct error *err) {
                       json_pack("{sO so}", "jobs", jobs, "links",
                                 links_of_page(request, "cursor", page.room < 0 ? page.cursor : NULL)),
                       err);
+}
+
+static bool reply_dismissed(struct request *request, struct error *err) {
+    const struct dismissal *done = request->state;
+    return reply_json(request,
+                      json_pack("{sI sI sI}", "cancelled", (json_int_t)done->cancelled, "deleted",
+                                (json_int_t)done->deleted, "needed", (json_int_t)done->needed),
+                      err);
+}
+
+bool job_list_delete(struct request *request, struct error *err) {
+    struct job_filter filter = {.statuses = "[\"accepted\", \"running\"]"};
+    if (!read_names(request, &filter, err))
+        return false;
+    if (!filter.label || !*filter.label)
+        return FAIL(err, ERROR_REQUEST, "label", "Name the jobs to cancel, as in DELETE /jobs?label=night.");
+    return jobs_dismiss(
+        request,
+        &(struct dismissal){.label = filter.label, .owner = filter.owner, .statuses = filter.statuses},
+        reply_dismissed, err);
 }

@@ -3,18 +3,22 @@
 #include "api/routes.h"
 #include "base/common.h"
 #include "base/timestamp.h"
+#include "storage/dismissal.h"
+#include "storage/users.h"
 
+#include <stdio.h>
 #include <string.h>
 
 bool jobs_find(struct request *request, const char *id, struct error *err) {
-    if (queue_find(request->api->storage->queue, request->user, id, &request->job, err))
+    int64_t owner = request->user == USER_ADMIN ? OWNER_ANY : request->user;
+    if (queue_find(request->api->storage->queue, owner, id, &request->job, err))
         return true;
     if (err->kind == ERROR_NOT_FOUND)
         request->exception = "no-such-job";
     return false;
 }
 
-static json_t *moment(int64_t time) {
+json_t *jobs_moment(int64_t time) {
     return time ? json_string_nocheck(timestamp_format(time).text) : NULL;
 }
 
@@ -34,13 +38,31 @@ static json_t *job_links(const struct request *request, const struct job_record 
                      job_link(request, job, "/log", "log", "text/plain"));
 }
 
+struct reason {
+    char text[160];
+};
+
+static void name_unfinished(void *context, const struct job_record *need) {
+    struct reason *reason = context;
+    if (job_is_live(need) && !reason->text[0])
+        (void)snprintf(reason->text, sizeof reason->text, "Waiting for the output of %s (job %s).",
+                       need->process, need->id);
+}
+
 /* `id`, `processingEntityType` and `exception` are the names of the standard's 2.0 draft. */
 json_t *jobs_describe(struct request *request, const struct job_record *job) {
+    const struct storage *storage = request->api->storage;
     struct job_activity activity = {job->status == JOB_SUCCESSFUL ? 100 : 0, job->error.detail, "", 0};
+    struct reason reason = {""};
     if (job_is_live(job))
         activity = scheduler_activity(request->api->scheduler, job);
+    if (job->blocked &&
+        queue_each_need(storage->queue, job->number, name_unfinished, &reason, &(struct error){0}))
+        activity.message = reason.text;
+    bool waits = job->status == JOB_ACCEPTED && activity.message[0];
+    int64_t lifetime = (int64_t)storage->limits.expiry_seconds * TIMESTAMP_SECOND;
     /* clang-format off */
-    return json_pack("{ss ss ss ss ss ss si so* so* ss* ss si ss* so so* so* so so* so}",
+    return json_pack("{ss ss ss ss ss ss si so* so* so* ss ss si ss* ss* so so* so* so so* so* so}",
                      "jobID", job->id,
                      "id", job->id,
                      "type", "process",
@@ -50,14 +72,17 @@ json_t *jobs_describe(struct request *request, const struct job_record *job) {
                      "progress", activity.progress,
                      "message", activity.message[0] ? json_text(activity.message) : NULL,
                      "position", activity.position ? json_integer(activity.position) : NULL,
-                     "waiting", activity.position ? activity.message : NULL,
+                     "waiting", waits ? json_text(activity.message) : NULL,
                      "device", job->device,
+                     "owner", users_get(storage, job->owner)->name,
                      "priority", job->priority,
                      "label", job->label[0] ? job->label : NULL,
-                     "created", moment(job->created),
-                     "started", moment(job->started),
-                     "finished", moment(job->finished),
-                     "updated", moment(GREATER(job->created, GREATER(job->started, job->finished))),
+                     "partOf", job->root[0] ? job->root : NULL,
+                     "created", jobs_moment(job->created),
+                     "started", jobs_moment(job->started),
+                     "finished", jobs_moment(job->finished),
+                     "updated", jobs_moment(GREATER(job->created, GREATER(job->started, job->finished))),
+                     "expires", jobs_moment(lifetime && job->finished ? job->finished + lifetime : 0),
                      "exception", job->status == JOB_FAILED ? problem_new(&job->error, NULL) : NULL,
                      "links", job_links(request, job));
     /* clang-format on */
@@ -86,52 +111,36 @@ bool jobs_get_log(struct request *request, struct error *err) {
     return log && reply_text(request, MHD_HTTP_OK, MEDIA_TEXT, log, err);
 }
 
-/* A dismissal commits first, then the files go, and then an ended job's record. A crash between two of these
- * leaves a dismissed job, whose files go at the next start. */
-
-static void on_removed(void *context) {
+static void on_dismissed(void *context) {
     struct request *request = context;
-    request->error = request->change.error;
+    request->error = ((const struct dismissal *)request->state)->error;
     request_resume(request);
 }
 
-static void remove_results(void *context) {
-    struct request *request = context;
-    struct error err;
-    if (!storage_remove_results(request->api->storage, &request->job, &err))
-        request->error = err;
+bool jobs_dismiss(struct request *request, const struct dismissal *choice, handler *next, struct error *err) {
+    struct dismissal *dismissal = SCOPE_NEW(&request->scope, struct dismissal, 1, err);
+    if (!dismissal)
+        return false;
+    *dismissal = *choice;
+    dismissal->storage = request->api->storage;
+    request->state = dismissal;
+    request_suspend(request, next);
+    dismissal_start(dismissal, on_dismissed, request);
+    return true;
 }
 
-static void on_results_removed(void *context) {
-    struct request *request = context;
-    bool was_live = job_is_live(&request->job);
-    request->job = request->change.job;
-    if (was_live || request->error.kind != ERROR_NONE) {
-        request_resume(request);
-        return;
-    }
-    request->change.kind = CHANGE_REMOVE;
-    committer_add(request->api->storage->committer, &request->change, on_removed, request);
-}
-
-static void on_dismissed(void *context) {
-    struct request *request = context;
-    if (request->change.error.kind != ERROR_NONE) {
-        on_removed(request);
-        return;
-    }
-    loop_offload(&request->chore, remove_results, on_results_removed, request);
+static bool reply_dismissed(struct request *request, struct error *err) {
+    struct job_record *job = &request->job, now;
+    if (!queue_get(request->api->storage->queue, job->number, &now, err))
+        return false;
+    if (now.number)
+        *job = now;
+    job->status = JOB_DISMISSED;
+    job->error = (struct error){0};
+    return reply_status(request, err);
 }
 
 bool jobs_delete(struct request *request, struct error *err) {
-    if (!jobs_find(request, request->names[0], err))
-        return false;
-    request->change = (struct change){.kind = CHANGE_DISMISS, .job = request->job};
-    request->change.job.status = JOB_DISMISSED;
-    request->change.job.error = (struct error){0};
-    if (job_is_live(&request->job))
-        request->change.job.finished = timestamp_now();
-    request_suspend(request, reply_status);
-    committer_add(request->api->storage->committer, &request->change, on_dismissed, request);
-    return true;
+    return jobs_find(request, request->names[0], err) &&
+           jobs_dismiss(request, &(struct dismissal){.job = &request->job}, reply_dismissed, err);
 }

@@ -1,6 +1,7 @@
 microhttpd = dependency('libmicrohttpd', version: '>=0.9.75')
 
 api_sources = files(
+  'pipeline.c', 'users.c',
   'range.c',
   'description.c', 'discovery.c', 'download.c', 'execution.c', 'files.c', 'connections.c', 'inputs.c',
   'job_list.c', 'jobs.c', 'listener.c', 'multipart.c', 'openapi.c', 'order.c', 'page.c', 'reply.c',

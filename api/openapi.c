@@ -35,6 +35,10 @@ static json_t *make_parameters(void) {
                         "schema": {"type": "integer", "minimum": 0}},
         "maxDuration": {"description": "The longest running time, in seconds.",
                         "schema": {"type": "integer", "minimum": 0}},
+        "label": {"description": "Only jobs with this run.label.", "schema": {"type": "string"}},
+        "owner": {"description": "For the administrator: that user's jobs, or with * everyone's.",
+                  "schema": {"type": "string"}},
+        "purge": {"description": "Remove a revoked user, with all their files and jobs.", "schema": {"type": "boolean"}},
         "overwrite": {"description": "Replace a file that has other content.", "schema": {"type": "boolean"}},
         "recursive": {"description": "Delete a folder with all that it holds.", "schema": {"type": "boolean"}}
     });
@@ -53,14 +57,35 @@ static json_t *make_schemas(void) {
             "jobID": {"type": "string"}, "type": {"type": "string"}, "processID": {"type": "string"},
             "status": {"$ref": "#/components/schemas/statusCode"}, "message": {"type": "string"},
             "progress": {"type": "integer", "minimum": 0, "maximum": 100}, "device": {"type": "string"},
-            "priority": {"type": "integer"}, "label": {"type": "string"},
-            "position": {"type": "integer", "minimum": 1}, "waiting": {"type": "string"},
+            "priority": {"type": "integer"}, "label": {"type": "string"}, "owner": {"type": "string"},
+            "position": {"type": "integer", "minimum": 1}, "waiting": {"type": "string"}, "partOf": {"type": "string"},
+            "expires": {"type": "string", "format": "date-time"},
             "created": {"type": "string", "format": "date-time"}, "started": {"type": "string", "format": "date-time"},
             "finished": {"type": "string", "format": "date-time"}, "updated": {"type": "string", "format": "date-time"},
             "exception": {"$ref": "#/components/schemas/problem"}, "links": {"$ref": "#/components/schemas/links"}}},
         "jobs": {"type": "object", "required": ["jobs", "links"], "properties": {
             "jobs": {"type": "array", "items": {"$ref": "#/components/schemas/status"}},
             "links": {"$ref": "#/components/schemas/links"}}},
+        "user": {"type": "object", "required": ["name", "administrator", "revoked", "usage", "quotas"], "properties": {
+            "name": {"type": "string"}, "administrator": {"type": "boolean"}, "revoked": {"type": "boolean"},
+            "created": {"type": "string", "format": "date-time"}, "token": {"type": "string"},
+            "expiry": {"type": "integer"},
+            "usage": {"type": "object", "properties": {
+                "disk": {"type": "integer"}, "running": {"type": "integer"}, "queued": {"type": "integer"},
+                "jobs": {"type": "integer"}, "device_seconds": {"type": "number"},
+                "recent_device_seconds": {"type": "number"}}},
+            "quotas": {"type": "object", "properties": {
+                "disk": {"type": "integer"}, "running": {"type": "integer"}, "queued": {"type": "integer"}}}}},
+        "users": {"type": "object", "required": ["users"], "properties": {
+            "users": {"type": "array", "items": {"$ref": "#/components/schemas/user"}}}},
+        "newUser": {"type": "object", "required": ["name"], "additionalProperties": false, "properties": {
+            "name": {"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$"}}},
+        "nested": {"type": "object", "required": ["process"], "properties": {
+            "process": {"type": "string"}, "inputs": {"type": "object"}, "run": {"type": "object"},
+            "outputs": {"type": "object", "additionalProperties": {"$ref": "#/components/schemas/output"}}}},
+        "stack": {"type": "object", "required": ["stack"], "properties": {
+            "stack": {"type": "array", "minItems": 1, "maxItems": 1000, "items": {"anyOf": [
+                {"type": "string"}, {"$ref": "#/components/schemas/link"}, {"$ref": "#/components/schemas/nested"}]}}}},
         "output": {"type": "object", "properties": {
             "transmissionMode": {"type": "string", "enum": ["value", "reference"]},
             "format": {"type": "object", "properties": {"mediaType": {"type": "string"}}}}},
@@ -72,6 +97,7 @@ static json_t *make_schemas(void) {
                 "device": {"type": "string", "enum": ["auto", "cpu", "cuda"], "default": "auto"},
                 "priority": {"type": "integer", "minimum": -1000, "maximum": 1000, "default": 0},
                 "timeout": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": 2147483647},
+                "save_to": {"type": "string", "pattern": "/files"},
                 "label": {"type": "string", "minLength": 1, "maxLength": 128}}}}}
     });
 }
@@ -82,6 +108,8 @@ static json_t *make_contents(void) {
         "object": {"application/json": {"schema": {"type": "object"}}},
         "status": {"application/json": {"schema": {"$ref": "#/components/schemas/status"}}},
         "jobs": {"application/json": {"schema": {"$ref": "#/components/schemas/jobs"}}},
+        "user": {"application/json": {"schema": {"$ref": "#/components/schemas/user"}}},
+        "users": {"application/json": {"schema": {"$ref": "#/components/schemas/users"}}},
         "problem": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/problem"}}},
         "openapi": {"application/vnd.oai.openapi+json;version=3.0": {"schema": {"type": "object"}}},
         "html": {"text/html": {"schema": {"type": "string"}}},
@@ -137,6 +165,12 @@ static json_t *list_parameters(const struct route *route, const char *path, cons
             parameters,
             json_pack("{ss ss ss s{ss}}", "name", "Prefer", "in", "header", "description",
                       "respond-async answers at once, with the job's address.", "schema", "type", "string"));
+    if (route->handle == execution_post)
+        (void)json_array_append_new(
+            parameters,
+            json_pack("{ss ss ss s{ss si si}}", "name", "Idempotency-Key", "in", "header", "description",
+                      "Sending the same request again with this key gives the same job.", "schema", "type",
+                      "string", "minLength", 1, "maxLength", 255));
     return parameters;
 }
 
@@ -154,6 +188,8 @@ static json_t *add_operation(json_t *paths, const struct route *route, const cha
         body = json_pack("{sO}", "content", json_object_get(tables->contents, "upload"));
     else if (route->handle == execution_post)
         body = json_body(reference("execute"));
+    else if (route->handle == users_post)
+        body = json_body(reference("newUser"));
     json_t *operation =
         json_pack("{ss ss so so* so so*}", "operationId", route->operation, "summary", route->summary,
                   "parameters", list_parameters(route, path, tables), "requestBody", body, "responses",
@@ -169,7 +205,8 @@ static json_t *add_operation(json_t *paths, const struct route *route, const cha
 static json_t *input_schema(const json_t *input) {
     json_t *schema = description_value_schema(input);
     if (strcmp(json_member_text(input, "type"), "file") == 0)
-        schema = json_pack("{s[oo]}", "oneOf", schema, reference("link"));
+        schema = json_pack("{s[oooo]}", "oneOf", schema, reference("link"), reference("nested"),
+                           reference("stack"));
     if (json_is_true(json_object_get(input, "list")))
         schema =
             json_pack("{s[O{ss si so}]}", "oneOf", schema, "type", "array", "minItems", 1, "items", schema);

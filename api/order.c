@@ -2,41 +2,13 @@
 
 #include "api/inputs.h"
 #include "api/order_ranks.h"
-#include "base/common.h"
-#include "base/json_bounds.h"
+#include "storage/address.h"
 
 #include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-/* Whatever the content type says: curl calls a body a form unless told otherwise. */
-static json_t *parse_body(const struct request *request, struct error *err) {
-    if (request->body_size == 0)
-        return FAIL_NULL(err, ERROR_REQUEST, "body",
-                         "The request has no body. Send JSON such as {\"inputs\": {...}}.");
-    const char mark[] = "\xEF\xBB\xBF"; /* which Windows editors put before a saved request */
-    size_t skipped = request->body_size >= strlen(mark) && memcmp(request->body, mark, strlen(mark)) == 0
-                         ? strlen(mark)
-                         : 0;
-    if (!json_within_bounds(request->body, request->body_size))
-        return FAIL_NULL(
-            err, ERROR_TOO_LARGE, "body",
-            "A request may hold at most %d values, nested at most %d deep. Give many files as a folder.",
-            JSON_MOST_VALUES, JSON_MOST_DEPTH);
-    json_error_t fault;
-    json_t *body = json_loadb(request->body + skipped, request->body_size - skipped,
-                              JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-    if (!body)
-        return FAIL_NULL(err, ERROR_REQUEST, "body", "The body is not valid JSON: %s, at line %d, column %d.",
-                         fault.text, fault.line, fault.column);
-    if (json_is_object(body))
-        return body;
-    json_decref(body);
-    return FAIL_NULL(err, ERROR_REQUEST, "body",
-                     "The body must be a JSON object, such as {\"inputs\": {...}}.");
-}
 
 /* Null counts as absent, since clients write it for what they leave unset. */
 static json_t *member(const json_t *object, const char *name) {
@@ -86,7 +58,7 @@ static bool check_run(const json_t *run, struct error *err) {
     if (run && !json_is_object(run))
         return FAIL(err, ERROR_INPUT, "run", "\"run\" must be an object, such as {\"device\": \"cpu\"}.");
     JSON_SCOPED json_t *known =
-        json_pack("[ssssss]", "device", "priority", "timeout", "label", "ranks", "balance");
+        json_pack("[sssssss]", "device", "priority", "timeout", "label", "save_to", "ranks", "balance");
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)run, name, value) {
@@ -182,12 +154,26 @@ static bool read_outputs(const json_t *process, const json_t *given, json_t *mod
     return true;
 }
 
-json_t *order_read(struct request *request, const json_t *process, struct job_record *job,
-                   struct error *err) {
-    JSON_SCOPED json_t *body = parse_body(request, err);
+static bool read_save_to(struct request *request, const json_t *value, json_t *order, struct error *err) {
+    const char *address =
+        inputs_decode(request, json_is_string(value) ? json_string_value(value) : "", NULL, err);
+    if (!address)
+        return false;
+    if (!address_is_own_file(address))
+        return FAIL(err, ERROR_INPUT, "run.save_to",
+                    "\"run.save_to\" must be a folder among your files, such as \"/files/line-7\".");
+    if (!address_check(address, err))
+        return FAIL(err, ERROR_INPUT, "run.save_to", "%s", err->detail);
+    json_put(order, "save_to", json_string(address));
+    return true;
+}
+
+json_t *order_read(struct request *request, const json_t *process, const json_t *body, struct job_record *job,
+                   const char **device, struct error *err) {
     JSON_SCOPED json_t *outputs = json_object();
-    const char *device = "auto", *response = NULL;
-    if (!body || !check_strays(body, process, err) || !read_run(member(body, "run"), &device, job, err) ||
+    const json_t *save_to = member(member(body, "run"), "save_to");
+    const char *response = NULL;
+    if (!check_strays(body, process, err) || !read_run(member(body, "run"), device, job, err) ||
         !read_outputs(process, member(body, "outputs"), outputs, err) ||
         !choose(member(body, "response"), "response", (const char *[]){"document", "raw", NULL}, &response,
                 err))
@@ -195,11 +181,12 @@ json_t *order_read(struct request *request, const json_t *process, struct job_re
     json_t *inputs = inputs_validate(request, process, member(body, "inputs"), err);
     if (!inputs)
         return NULL;
-    JSON_SCOPED json_t *order = json_pack("{so ss ss* sO*}", "inputs", inputs, "device", device, "response",
+    JSON_SCOPED json_t *order = json_pack("{so ss ss* sO*}", "inputs", inputs, "device", *device, "response",
                                           response, "outputs", json_object_size(outputs) ? outputs : NULL);
     if (!order)
         return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
     bool placed = order_ranks(request, process, member(body, "run"), order, job, err) &&
-                  (job->ranks || choose_kind(request, process, device, job, err));
+                  (job->ranks || choose_kind(request, process, *device, job, err)) &&
+                  (!save_to || read_save_to(request, save_to, order, err));
     return placed ? json_incref(order) : NULL;
 }

@@ -1,6 +1,7 @@
 #include "api/request.h"
 
 #include "base/common.h"
+#include "base/json_bounds.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -28,6 +29,32 @@ const char *request_query(const struct request *request, const char *name) {
                                       NULL) != MHD_YES)
         return NULL;
     return value ? value : "";
+}
+
+/* Whatever the content type says: curl calls a body a form unless told otherwise. */
+json_t *request_json(const struct request *request, const char *example, struct error *err) {
+    if (request->body_size == 0)
+        return FAIL_NULL(err, ERROR_REQUEST, "body", "The request has no body. Send JSON such as %s.",
+                         example);
+    const char mark[] = "\xEF\xBB\xBF"; /* which Windows editors put before a saved request */
+    size_t skipped = request->body_size >= strlen(mark) && memcmp(request->body, mark, strlen(mark)) == 0
+                         ? strlen(mark)
+                         : 0;
+    if (!json_within_bounds(request->body, request->body_size))
+        return FAIL_NULL(
+            err, ERROR_TOO_LARGE, "body",
+            "A request may hold at most %d values, nested at most %d deep. Give many files as a folder.",
+            JSON_MOST_VALUES, JSON_MOST_DEPTH);
+    json_error_t fault;
+    json_t *body = json_loadb(request->body + skipped, request->body_size - skipped,
+                              JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    if (!body)
+        return FAIL_NULL(err, ERROR_REQUEST, "body", "The body is not valid JSON: %s, at line %d, column %d.",
+                         fault.text, fault.line, fault.column);
+    if (json_is_object(body))
+        return body;
+    json_decref(body);
+    return FAIL_NULL(err, ERROR_REQUEST, "body", "The body must be a JSON object, such as %s.", example);
 }
 
 bool request_query_flag(const struct request *request, const char *name, bool *value, struct error *err) {
@@ -147,7 +174,7 @@ void request_resume(void *request) {
     MHD_resume_connection(resumed->connection);
 }
 
-static void do_work(void *context) {
+void request_work(void *context) {
     struct request *request = context;
     struct error err;
     if (!request->work(request, &err))
@@ -157,5 +184,5 @@ static void do_work(void *context) {
 void request_offload(struct request *request, handler *work, handler *next) {
     request->work = work;
     request_suspend(request, next);
-    loop_offload(&request->chore, do_work, request_resume, request);
+    loop_offload(&request->chore, request_work, request_resume, request);
 }

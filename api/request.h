@@ -54,11 +54,12 @@ struct request {
 
     handler *next;
     bool suspended, was_suspended;
+    bool cut;              /* its token has ended, so what has arrived of it must not be carried out */
     struct error error;    /* once set, this is the answer */
     const char *exception; /* the OGC exception that the error stands for, if any */
 
     struct job_record job; /* the one that the request is about */
-    struct change change;
+    struct pipeline *pipeline;
     struct chore chore;
     handler *work;
     void *state; /* the handler's own */
@@ -76,6 +77,9 @@ bool request_has_left(const struct request *request);
 /* NULL when absent. */
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
+
+/* The body, which must be an object like the example, as a new reference. */
+json_t *request_json(const struct request *request, const char *example, struct error *err);
 
 /* Each leaves `value` as it is when the parameter is absent. A limit above `most` counts as `most`. */
 bool request_query_flag(const struct request *request, const char *name, bool *value, struct error *err);
@@ -102,3 +106,5 @@ void request_resume(void *request);
 
 /* Runs `work` off the loop, where it may touch nothing but its request and the store, and then `next`. */
 void request_offload(struct request *request, handler *work, handler *next);
+/* Its part off the loop: runs the request's `work`, and keeps any error. */
+void request_work(void *context);

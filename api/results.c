@@ -43,7 +43,8 @@ static bool load_part(struct request *request, struct part *part, struct error *
     const char *address =
         scope_printf(&request->scope, err, "/jobs/%s/results/%s", request->job.id, part->name);
     part->file = place;
-    return place && address && address_open(&request->scope, storage, request->user, address, place, err);
+    return place && address &&
+           address_open(&request->scope, storage, request->job.owner, address, place, err);
 }
 
 static bool reply_bare(struct request *request, const char *name, struct error *err) {

@@ -48,13 +48,24 @@ void execution_note_ended(void *api, int64_t number);
 void execution_release_all(struct api *api);
 
 /* jobs.c, job_list.c */
-handler jobs_get, jobs_get_log, jobs_delete, job_list_get;
-/* Reads the job of that id into the request. */
+handler jobs_get, jobs_get_log, jobs_delete, job_list_get, job_list_delete;
+/* Reads the job of that id into the request: one of the user's own or, for the administrator, anyone's. */
 bool jobs_find(struct request *request, const char *id, struct error *err);
 json_t *jobs_describe(struct request *request, const struct job_record *job);
 
 /* events.c, metrics.c */
 handler events_get, events_get_job, metrics_get;
+/* A timestamp's text, or NULL for 0. */
+json_t *jobs_moment(int64_t time);
+/* Suspends the request, and gives `next` the outcome as its `state`. */
+struct dismissal;
+bool jobs_dismiss(struct request *request, const struct dismissal *choice, handler *next, struct error *err);
+
+/* users.c */
+handler users_get_me, users_get_all, users_get_one, users_post, users_post_token, users_delete;
+bool users_check_administrator(const struct request *request, struct error *err);
+/* Whose jobs the query's `owner` asks for: the user's own if it is absent. */
+bool users_read_owner(const struct request *request, int64_t *owner, struct error *err);
 
 /* results.c */
 handler results_get, results_get_output;

@@ -11,6 +11,7 @@
 #include "base/common.h"
 #include "base/log.h"
 #include "base/timestamp.h"
+#include "storage/users.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -48,12 +49,13 @@ static bool authenticate(struct request *request, struct error *err) {
     bool has_token = header && strncasecmp(header, scheme, strlen(scheme)) == 0;
     if (has_token) {
         const char *token = header + strlen(scheme);
-        request->user = storage_authenticate(request->api->storage, token + strspn(token, " "));
+        const struct user *user = users_authenticate(request->api->storage, token + strspn(token, " "));
+        request->user = user ? user->id : 0;
     }
     return request->user || (reply_header(request, err, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer") &&
                              FAIL(err, ERROR_UNAUTHORIZED, "Authorization",
                                   "%s The administrator's is in admin.token, in the state folder.",
-                                  has_token ? "That token is not known here."
+                                  has_token ? "That token is not known here, or has been revoked or replaced."
                                             : "Send the header \"Authorization: Bearer TOKEN\"."));
 }
 
@@ -162,6 +164,8 @@ static enum MHD_Result on_request(void *api, struct MHD_Connection *connection, 
     /* libmicrohttpd may offer the next chunk of a body before it notices that the request is suspended. */
     if (request->suspended)
         return MHD_YES;
+    if (request->cut)
+        return MHD_NO;
     if (request->api->stopping && !request->was_suspended)
         error_set(&request->error, ERROR_UNAVAILABLE, NULL,
                   "The server is stopping. Try again once it is back.");

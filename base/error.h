@@ -26,6 +26,7 @@ extern "C" {
     X(ERROR_MEMORY, "out-of-memory", 503)                                      \
     X(ERROR_UNAVAILABLE, "unavailable", 503)                                   \
     X(ERROR_TIMEOUT, "timed-out", 504)                                         \
+    X(ERROR_DISK_QUOTA, "disk-quota-exceeded", 507)                            \
     X(ERROR_STORAGE, "storage-fault", 507)
 
 #define X(identifier, name, status) identifier,

@@ -7,6 +7,7 @@
 #include "base/timestamp.h"
 #include "storage/address.h"
 #include "storage/disk.h"
+#include "storage/results.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -48,36 +49,15 @@ void attempt_log(struct attempt *attempt, const char *format, ...) {
     attempt->log_size += (size_t)snprintf(log + attempt->log_size, room, "%s %s\n", now.text, text);
 }
 
-/* Among validated values, only a file or a stack of files is an object. */
-static bool add_path(const struct attempt *attempt, const char *field, json_t *value, struct error *err) {
-    SCOPED struct scope scope = {0};
-    const json_t *items = json_is_object(value) ? json_object_get(value, "stack") : value;
-    for (size_t i = 0; i < json_array_size(items); i++)
-        if (!add_path(attempt, field, json_array_get(items, i), err))
-            return false;
-    if (items)
-        return true;
-    const char *path = address_resolve_input(&scope, attempt->storage, attempt->job.owner,
-                                             json_member_text(value, "address"), field, err);
-    return path && (json_object_set_new(value, "path", json_string(path)) == 0 ||
-                    FAIL(err, ERROR_INTERNAL, field, "The server's folders must have names in UTF-8."));
-}
-
-static bool add_paths(const struct attempt *attempt, json_t *inputs, struct error *err) {
-    const char *field;
-    json_t *value;
-    json_object_foreach(inputs, field, value) {
-        if (!add_path(attempt, field, value, err))
-            return false;
-    }
-    return true;
-}
-
 bool attempt_prepare(struct attempt *attempt, struct error *err) {
     SCOPED struct scope scope = {0};
     const struct job_record *job = &attempt->job;
     const json_t *request = queue_json(attempt->storage->queue, &scope, job->number, DOCUMENT_REQUEST, err);
-    if (!request || !add_paths(attempt, json_object_get(request, "inputs"), err))
+    if (!request || !address_add_paths(attempt->storage, job->owner, json_object_get(request, "inputs"), err))
+        return false;
+    const char *save_to = json_string_value(json_object_get(request, "save_to"));
+    attempt->save_to = save_to ? scope_printf(&attempt->scope, err, "%s", save_to) : NULL;
+    if (save_to && !attempt->save_to)
         return false;
     attempt->scratch =
         storage_make_temporary(&attempt->scope, attempt->storage, job->owner, AREA_SCRATCH, err);
@@ -122,7 +102,7 @@ void attempt_send(struct attempt *attempt) {
 static void remove_results(void *context) {
     const struct attempt *attempt = context;
     struct error err;
-    if (!storage_remove_results(attempt->storage, &attempt->job, &err))
+    if (!results_remove(attempt->storage, attempt->job.owner, attempt->job.id, &err))
         log_line("job %s: %s", attempt->job.id, err.detail);
 }
 
@@ -152,8 +132,8 @@ void attempt_commit(struct attempt *attempt) {
 static void settle_files(void *context) {
     struct attempt *attempt = context;
     struct job_record *job = &attempt->settle.job;
-    if (job->status == JOB_SUCCESSFUL && json_object_size(attempt->outputs) > 0 &&
-        !storage_publish(attempt->storage, job, attempt->scratch, attempt->outputs, &job->error))
+    struct delivery delivery = {attempt->scratch, attempt->outputs, attempt->settle.report, attempt->save_to};
+    if (job->status == JOB_SUCCESSFUL && !results_publish(attempt->storage, job, &delivery, &job->error))
         job->status = JOB_FAILED;
     if (attempt->scratch)
         (void)disk_remove(attempt->scratch);

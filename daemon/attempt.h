@@ -47,7 +47,7 @@ struct attempt {
     struct attempt_listener listener;
     struct scope scope;
     json_t *order, *outputs;
-    const char *scratch;
+    const char *scratch, *save_to;
     struct change start, settle;
     struct chore chore;
 };

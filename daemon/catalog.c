@@ -121,7 +121,7 @@ static bool check_device(const struct settings *settings, const json_t *device, 
     struct command_line command;
     struct error err = {0};
     JSON_SCOPED json_t *answer = NULL;
-    if (spawn_command(&scope, settings, device, scratch, &command, &err)) {
+    if (spawn_command(&scope, settings, NULL, 0, device, scratch, &command, &err)) {
         command.arguments[command.count++] = "--check";
         answer = spawn_ask(&command, &err);
     }

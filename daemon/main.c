@@ -5,7 +5,9 @@
 #include "base/log.h"
 #include "daemon/catalog.h"
 #include "daemon/scheduler.h"
+#include "storage/backup.h"
 #include "storage/disk.h"
+#include "storage/expiry.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,6 +40,19 @@ static int open_signals(struct error *err) {
     return signals;
 }
 
+static void warn_of_overlaps(const struct storage *storage, const struct data_folder *folder) {
+    if (storage_data_is_private(storage, folder))
+        log_warning(
+            "the data folder %s overlaps swathd's own folders, so it is open only to the administrator",
+            folder->name);
+    for (const struct data_folder *inner = storage->data; inner < storage->data + storage->data_count;
+         inner++)
+        if (inner->users && disk_is_inside(inner->path, folder->path) &&
+            strcmp(inner->path, folder->path) != 0)
+            log_warning("the data folder %s holds %s, so it is open only to those who may read both",
+                        folder->name, inner->name);
+}
+
 static void log_setup(const struct storage *storage, const json_t *catalog) {
     const json_t *devices = json_object_get(catalog, "devices");
     for (size_t i = 0; i < json_array_size(devices); i++)
@@ -46,10 +61,7 @@ static void log_setup(const struct storage *storage, const json_t *catalog) {
     if (json_object_get(catalog, "cuda_problem"))
         log_line("no GPU: %s", json_member_text(catalog, "cuda_problem"));
     for (int i = 0; i < storage->data_count; i++)
-        if (disk_is_inside(storage->state, storage->data[i].path) ||
-            disk_is_inside(storage->store, storage->data[i].path))
-            log_warning("--data %s holds swathd's own folders, so the workers' sandbox cannot hide them",
-                        storage->data[i].name);
+        warn_of_overlaps(storage, &storage->data[i]);
     log_line("the token is in %s/admin.token", storage->state);
 }
 
@@ -79,18 +91,21 @@ static void take_signal(int signals, struct scheduler *scheduler, bool *stopping
     *stopping = true;
 }
 
-static void run_loop(struct api *api, struct scheduler *scheduler, int posted, int signals) {
+static void run_loop(const struct storage *storage, struct api *api, struct scheduler *scheduler, int posted,
+                     int signals) {
     enum { POSTED, SIGNALS, HTTP };
     struct pollfd watched[] = {{posted, POLLIN, 0}, {signals, POLLIN, 0}, {api_descriptor(api), POLLIN, 0}};
     double watchdog_next = 0;
+    struct expiry expiry = {0};
     for (bool announced = false, stopping = false;;) {
         /* Jobs start before replies go out, so that the two overlap. */
         double scheduler_next = scheduler_turn(scheduler);
         if (scheduler_has_stopped(scheduler))
             api_stop(api);
         double api_next = api_turn(api);
-        if (scheduler_has_stopped(scheduler) && api_has_stopped(api))
+        if (scheduler_has_stopped(scheduler) && api_has_stopped(api) && !expiry.busy)
             return;
+        api_next = fmin(api_next, expiry_turn(&expiry, storage));
         if (!announced && scheduler_is_warm(scheduler)) {
             (void)sd_notifyf(false, "READY=1\nSTATUS=listening on %s", api_url(api));
             (void)printf("listening on %s\n", api_url(api));
@@ -125,15 +140,30 @@ static bool serve(const struct settings *settings, struct error *err) {
     struct scheduler *scheduler = catalog ? scheduler_open(&scope, settings, storage, catalog, err) : NULL;
     if (!scheduler)
         return false;
+    storage->limits = (struct user_limits){settings->quota_running, settings->quota_queued,
+                                           settings->quota_disk_bytes, settings->expiry_seconds};
     api_attach(api, scheduler);
     log_setup(storage, catalog);
-    run_loop(api, scheduler, posted, signals);
+    run_loop(storage, api, scheduler, posted, signals);
     return true;
 }
 
 static bool check(const struct settings *settings, struct error *err) {
     JSON_SCOPED json_t *catalog = catalog_load(settings, err);
     return catalog && catalog_check_devices(settings, catalog, err);
+}
+
+static bool back_up(const struct settings *settings, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const char *summary = NULL;
+    return backup_take(&scope, settings->state, settings->store, settings->backup, &summary, err) &&
+           puts(summary) >= 0;
+}
+
+static bool carry_out(const struct settings *settings, struct error *err) {
+    if (settings->command == COMMAND_BACKUP)
+        return back_up(settings, err);
+    return settings->command == COMMAND_CHECK ? check(settings, err) : serve(settings, err);
 }
 
 int main(int count, char **arguments) {
@@ -155,7 +185,7 @@ int main(int count, char **arguments) {
      */
     (void)mallopt(M_MXFAST, 0);
     (void)mallopt(M_ARENA_MAX, 2);
-    if (settings.command == COMMAND_CHECK ? check(&settings, &err) : serve(&settings, &err))
+    if (carry_out(&settings, &err))
         return EXIT_SUCCESS;
     log_error("%s", err.detail);
     return EXIT_FAILURE;

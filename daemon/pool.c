@@ -50,7 +50,8 @@ static struct worker *launch(struct pool *pool, struct device *device, int64_t o
     const char *scratch = storage_path(&scope, pool->storage, owner, AREA_SCRATCH, NULL, err);
     struct command_line command;
     if (!files || !results || !scratch ||
-        !spawn_command(&scope, pool->settings, device->description, scratch, &command, err))
+        !spawn_command(&scope, pool->settings, pool->storage, owner, device->description, scratch, &command,
+                       err))
         return NULL;
     const char *own[SPAWN_SPARE_ARGUMENTS] = {"--read", files, "--read", results};
     for (int i = 0; i < COUNT_OF(own); i++)

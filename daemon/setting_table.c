@@ -38,7 +38,7 @@ const struct setting setting_table[] = {
      .help = "How long running jobs get to finish after SIGTERM."},
 
     {"server", "expiry", SETTING_SECONDS, AT(expiry_seconds), "TIME", "none",
-     .help = "How long a finished job and its results are kept."},
+     .help = "How long an ended job is kept, with its results. Uploads and saved outputs never expire."},
 
     {"server", "tls_certificate", SETTING_PATH, AT(api.tls_certificate), "FILE", NULL,
      .help = "A PEM certificate, followed by its chain. With it the server speaks HTTPS only."},
@@ -57,12 +57,12 @@ const struct setting setting_table[] = {
      .help = "Jobs that wait."},
 
     {"quota", "disk", SETTING_BYTES, AT(quota_disk_bytes), "SIZE", "none",
-     .help = "Files and results."},
+     .help = "Uploads, saved outputs and results together."},
 
     {SECTION_DATA, "path", SETTING_FOLDER, offsetof(struct data_folder, path), "DIR", NULL,
      .help = "The folder. The option --data NAME=DIR sets it too."},
     {SECTION_DATA, "users", SETTING_LIST, offsetof(struct data_folder, users), "LIST", NULL,
-     .help = "The users who may read it. Unset, all may."},
+     .help = "The users who may read it, beside the administrator. Unset, all may."},
 
     {"cluster", "launcher", SETTING_TEXT, AT(cluster_launcher), "COMMAND", "mpirun",
      .help = "Open MPI's mpirun or Slurm's srun, then any arguments of your own. It is split at spaces, and "
@@ -86,6 +86,7 @@ const struct setting setting_table[] = {
 const struct action action_table[] = {
     {"config", "FILE", COMMAND_SERVE, AT(config), "Read the settings from FILE. Options override it."},
     {"check", NULL, COMMAND_CHECK, 0, "Run a kernel on each device, inside the sandbox, and report."},
+    {"backup", "DIR", COMMAND_BACKUP, AT(backup), "Copy the server, running or not, into a new or empty DIR."},
     {"print-config", NULL, COMMAND_PRINT_CONFIG, 0, "Print a settings file, with each default in a comment."},
     {"print-reference", NULL, COMMAND_PRINT_REFERENCE, 0, "Print the settings' reference, as Markdown."},
     {"help", NULL, COMMAND_HELP, 0, "Print this text."},

@@ -219,7 +219,7 @@ static bool complete(struct scope *scope, struct settings *settings, struct erro
         return FAIL(err, ERROR_INPUT, NULL, "Give both tls_certificate and tls_key, or neither.");
     if (!settings->state)
         settings->state = default_state(scope, err);
-    return settings->state || settings->command != COMMAND_SERVE;
+    return settings->state || (settings->command != COMMAND_SERVE && settings->command != COMMAND_BACKUP);
 }
 
 bool settings_read(struct scope *scope, int count, char **arguments, struct settings *settings,

@@ -9,6 +9,7 @@
 enum command {
     COMMAND_SERVE,
     COMMAND_CHECK,
+    COMMAND_BACKUP,
     COMMAND_HELP,
     COMMAND_VERSION,
     COMMAND_PRINT_CONFIG,
@@ -18,7 +19,7 @@ enum command {
 /* What is left unset is NULL, and a limit of "none" is 0. A list ends with NULL, and an empty one is NULL. */
 struct settings {
     enum command command;
-    const char *config;
+    const char *config, *backup;
     const char *worker; /* the worker program, which lies beside the daemon */
 
     const char *state, *store;

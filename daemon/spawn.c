@@ -14,8 +14,9 @@
 
 enum { EXIT_NOT_RUN = 127, ANSWER_SECONDS = 120 };
 
-bool spawn_command(struct scope *scope, const struct settings *settings, const json_t *device,
-                   const char *scratch, struct command_line *command, struct error *err) {
+bool spawn_command(struct scope *scope, const struct settings *settings, const struct storage *storage,
+                   int64_t owner, const json_t *device, const char *scratch, struct command_line *command,
+                   struct error *err) {
     const char *kind = json_string_value(json_object_get(device, "kind"));
     const char *slots = scope_printf(scope, err, "%d", settings->slots);
     const char *fixed[] = {settings->worker, "--device", kind, "--slots", slots, "--write", scratch};
@@ -26,6 +27,8 @@ bool spawn_command(struct scope *scope, const struct settings *settings, const j
         return false;
     memcpy((void *)arguments, (const void *)fixed, sizeof fixed);
     for (int i = 0; i < settings->data_count; i++) {
+        if (storage && !storage_data_is_open(storage, owner, &settings->data[i]))
+            continue;
         arguments[count++] = "--read";
         arguments[count++] = settings->data[i].path;
     }

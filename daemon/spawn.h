@@ -14,8 +14,9 @@ struct command_line {
 /* The command that serves `device`, an entry of the catalog, reading the data folders and writing `scratch`.
  * It has room for SPAWN_SPARE_ARGUMENTS more. */
 enum { SPAWN_SPARE_ARGUMENTS = 4 };
-bool spawn_command(struct scope *scope, const struct settings *settings, const json_t *device,
-                   const char *scratch, struct command_line *command, struct error *err);
+bool spawn_command(struct scope *scope, const struct settings *settings, const struct storage *storage,
+                   int64_t owner, const json_t *device, const char *scratch, struct command_line *command,
+                   struct error *err);
 
 /* The child gets one end of a socket pair as descriptor `number`; the other comes back in `channel`. */
 bool spawn_start(const struct command_line *command, int number, pid_t *child, int *channel,

@@ -42,33 +42,47 @@ static const char *after(const char *address, const char *name) {
     return *rest == '\0' || *rest == '/' ? rest : NULL;
 }
 
+bool address_is_own_file(const char *address) {
+    return after(address, "files");
+}
+
+bool address_names_output(const char *address, struct output_name *name) {
+    const char *rest = after(address, "jobs");
+    const char *end = rest && *rest ? strchrnul(rest + 1, '/') : NULL;
+    const char *output = end ? after(end, "results") : NULL;
+    if (!output || !*output)
+        return false;
+    (void)snprintf(name->job, sizeof name->job, "%.*s", (int)(end - rest - 1), rest + 1);
+    name->output = output + 1;
+    return true;
+}
+
 struct location {
     const char *root, *rest, *media;
     bool shared; /* the root is a --data folder */
 };
 
-static bool locate_data(const struct storage *storage, const char *address, const char *rest,
+static bool locate_data(const struct storage *storage, int64_t owner, const char *address, const char *rest,
                         struct location *location, struct error *err) {
     for (int i = 0; i < storage->data_count; i++) {
         const char *inside = after(rest, storage->data[i].name);
-        if (inside) {
+        if (inside && storage_data_is_open(storage, owner, &storage->data[i])) {
             *location = (struct location){.root = storage->data[i].path, .rest = inside, .shared = true};
             return true;
         }
     }
     return FAIL(err, ERROR_NOT_FOUND, NULL,
-                "%s is in none of this server's data folders. GET /data lists them.", address);
+                "%s is in none of the data folders that are open to you. GET /data lists them.", address);
 }
 
-static bool locate_output(struct scope *scope, const struct storage *storage, int64_t owner, const char *rest,
-                          struct location *location, struct error *err) {
-    const char *end = *rest ? strchrnul(rest + 1, '/') : rest;
-    const char *name = after(end, "results");
-    if (!name || !*name++)
+static bool locate_output(struct scope *scope, const struct storage *storage, int64_t owner,
+                          const char *address, struct location *location, struct error *err) {
+    struct output_name named;
+    if (!address_names_output(address, &named))
         return FAIL(err, ERROR_REQUEST, NULL, "A job's output is named as /jobs/ID/results/OUTPUT.");
-    const char *id = scope_printf(scope, err, "%.*s", (int)(end - rest - 1), rest + 1);
+    const char *id = named.job, *name = named.output;
     struct job_record job;
-    if (!id || !queue_find(storage->queue, owner, id, &job, err))
+    if (!queue_find(storage->queue, owner, id, &job, err))
         return false;
     if (job.status != JOB_SUCCESSFUL)
         return FAIL(err, ERROR_NOT_FOUND, NULL, "Job %s has no results: its status is %s.", id,
@@ -91,9 +105,9 @@ static bool locate(struct scope *scope, const struct storage *storage, int64_t o
     const char *files = after(address, "files"), *data = after(address, "data"),
                *jobs = after(address, "jobs");
     if (data)
-        return locate_data(storage, address, data, location, err);
+        return locate_data(storage, owner, address, data, location, err);
     if (jobs)
-        return locate_output(scope, storage, owner, jobs, location, err);
+        return locate_output(scope, storage, owner, address, location, err);
     if (!files)
         return FAIL(
             err, ERROR_REQUEST, NULL,
@@ -155,4 +169,43 @@ const char *address_resolve_input(struct scope *scope, const struct storage *sto
         return scope_printf(scope, err, "%s", place.path);
     bool mistaken = err->kind == ERROR_NOT_FOUND || err->kind == ERROR_REQUEST;
     return FAIL_NULL(err, mistaken ? ERROR_INPUT : err->kind, field, "%s", err->detail);
+}
+
+static bool each_file_of(const char *field, json_t *value, address_visitor *visit, void *context,
+                         struct error *err) {
+    if (json_object_get(value, "address"))
+        return visit(context, field, value, err);
+    const json_t *items = json_is_object(value) ? json_object_get(value, "stack") : value;
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (!each_file_of(field, json_array_get(items, i), visit, context, err))
+            return false;
+    return true;
+}
+
+bool address_each_file(json_t *inputs, address_visitor *visit, void *context, struct error *err) {
+    const char *field;
+    json_t *value;
+    json_object_foreach(inputs, field, value) {
+        if (!each_file_of(field, value, visit, context, err))
+            return false;
+    }
+    return true;
+}
+
+struct reader {
+    const struct storage *storage;
+    int64_t owner;
+};
+
+static bool add_path(void *context, const char *field, json_t *file, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct reader *reader = context;
+    const char *path = address_resolve_input(&scope, reader->storage, reader->owner,
+                                             json_member_text(file, "address"), field, err);
+    return path && (json_object_set_new(file, "path", json_string(path)) == 0 ||
+                    FAIL(err, ERROR_INTERNAL, field, "The server's folders must have names in UTF-8."));
+}
+
+bool address_add_paths(const struct storage *storage, int64_t owner, json_t *inputs, struct error *err) {
+    return address_each_file(inputs, add_path, &(struct reader){storage, owner}, err);
 }

@@ -178,16 +178,10 @@ static bool settle(struct database *database, struct change *change, struct erro
 
 static bool apply_kind(struct database *database, struct change *change, struct error *err) {
     switch (change->kind) {
-    case CHANGE_SUBMIT:
-        return change_add_job(database, change, &change->job, change->request, err);
     case CHANGE_START:
         return start(database, change, err);
     case CHANGE_SETTLE:
         return settle(database, change, err);
-    case CHANGE_DISMISS:
-        return change_dismiss_job(database, change, change->job.number, err);
-    case CHANGE_REMOVE:
-        return DATABASE_RUN(database, err, "DELETE FROM jobs WHERE number = ?1", INTEGER(change->job.number));
     default:
         return change->apply(database, change, err);
     }
@@ -203,12 +197,6 @@ bool change_apply(struct database *database, struct change *change, struct error
         if (change->touched[i].cause && !spread_loss(database, change, change->touched[i], err))
             return false;
     return true;
-}
-
-/* A change that a power cut may undo without harm costs no sync: the job starts again, or shows as dismissed.
- */
-bool change_needs_sync(const struct change *change) {
-    return change->kind != CHANGE_START && change->kind != CHANGE_REMOVE;
 }
 
 void change_reset(struct change *change) {

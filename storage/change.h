@@ -6,13 +6,10 @@
 #include "storage/job.h"
 
 enum change_kind {
-    CHANGE_SUBMIT,  /* adds the job, with its request, and sets its number */
-    CHANGE_START,   /* accepted to running */
-    CHANGE_SETTLE,  /* a live job takes the record's status and these documents; its log and time grow anyway
-                     */
-    CHANGE_DISMISS, /* from any status */
-    CHANGE_REMOVE,
-    CHANGE_OTHER, /* calls `apply` */
+    CHANGE_START,  /* accepted to running */
+    CHANGE_SETTLE, /* a live job takes the record's status and these documents; its log and time grow anyway
+                    */
+    CHANGE_OTHER,  /* calls `apply` */
 };
 
 struct touched {
@@ -24,11 +21,13 @@ struct touched {
 struct change {
     enum change_kind kind;
     struct job_record job;
-    const char *request, *outputs, *report, *log;
+    const char *outputs, *report, *log;
 
-    /* Runs on the committer's thread, and may run again if the transaction fails. It refuses the change by
-     * setting `error` before it writes anything; false means that the database failed. */
+    /* Finds what `done` will get in `context`. It runs on the committer's thread, and may run again if the
+     * transaction fails. It refuses the change by setting `error` before it writes anything; false means that
+     * the database failed. */
     bool (*apply)(struct database *database, struct change *change, struct error *err);
+    bool losable; /* a power cut may undo it without harm, as it may a start, so it costs no sync */
 
     bool applied;       /* false when the job was in no state to take the change, or on an error */
     struct error error; /* ERROR_NONE once committed */
@@ -44,7 +43,6 @@ struct change {
 
 /* For the committer. */
 bool change_apply(struct database *database, struct change *change, struct error *err);
-bool change_needs_sync(const struct change *change);
 void change_reset(struct change *change);
 
 /* For `apply`. Adds a job, with its request, and sets its number. */

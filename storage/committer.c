@@ -7,6 +7,7 @@
 
 struct committer {
     struct database *database;
+    struct reserve *reserve;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -16,10 +17,10 @@ struct committer {
     void *context;
 };
 
-static bool commit(struct committer *committer, struct change *batch, struct error *err) {
+static bool transact(struct committer *committer, struct change *batch, struct error *err) {
     bool synced = false;
     for (const struct change *change = batch; change; change = change->next)
-        synced |= change_needs_sync(change);
+        synced |= change->kind != CHANGE_START && !change->losable;
     const char *begin = synced ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
                                : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE";
     if (!database_execute(committer->database, begin, err))
@@ -28,6 +29,13 @@ static bool commit(struct committer *committer, struct change *batch, struct err
         if (!change_apply(committer->database, change, err))
             return false;
     return database_execute(committer->database, "COMMIT", err);
+}
+
+static bool commit(struct committer *committer, struct change *batch, struct error *err) {
+    if (transact(committer, batch, err))
+        return true;
+    (void)database_execute(committer->database, "ROLLBACK", &(struct error){0});
+    return false;
 }
 
 /* NULL once the committer is closing and nothing is left. */
@@ -45,10 +53,9 @@ static struct change *take_batch(struct committer *committer) {
 static void *commit_batches(void *context) {
     struct committer *committer = context;
     for (struct change *change; (change = take_batch(committer));) {
-        struct error err, ignored;
-        bool committed = commit(committer, change, &err);
-        if (!committed)
-            (void)database_execute(committer->database, "ROLLBACK", &ignored);
+        struct error err;
+        bool committed = commit(committer, change, &err) ||
+                         (reserve_release(committer->reserve) && commit(committer, change, &err));
         while (change) {
             struct change *next = change->next;
             if (!committed) {
@@ -113,12 +120,14 @@ static bool requeue_running(struct scope *scope, struct database *database, stru
     return sql && database_execute(database, sql, err);
 }
 
-struct committer *committer_open(struct scope *scope, const char *path, struct error *err) {
+struct committer *committer_open(struct scope *scope, const char *path, struct reserve *reserve,
+                                 struct error *err) {
     struct committer *committer = SCOPE_NEW(scope, struct committer, 1, err);
     struct database *database = committer ? database_open(scope, path, true, err) : NULL;
     if (!database || !requeue_running(scope, database, err))
         return NULL;
     *committer = (struct committer){.database = database,
+                                    .reserve = reserve,
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .wake = PTHREAD_COND_INITIALIZER,
                                     .last = &committer->first};

@@ -2,9 +2,11 @@
  * that gathered during its last sync in one transaction. */
 #pragma once
 #include "storage/change.h"
+#include "storage/reserve.h"
 
 /* Opens the database, and puts the jobs that were running back in the queue. */
-struct committer *committer_open(struct scope *scope, const char *path, struct error *err);
+struct committer *committer_open(struct scope *scope, const char *path, struct reserve *reserve,
+                                 struct error *err);
 
 /* Changes commit in order. `done` runs on the loop, once the change is visible and as durable as its kind
  * needs. */

@@ -1,12 +1,14 @@
 #include "storage/storage.h"
 
+#include "storage/backup.h"
 #include "storage/disk.h"
+#include "storage/reserve.h"
+#include "storage/results.h"
+#include "storage/users.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -14,7 +16,6 @@
 #include <unistd.h>
 
 #define STORE_FORMAT "1"
-enum { TOKEN_RANDOM_BYTES = 32, TOKEN_SHORTEST = 16, LINE_SIZE = 512 };
 
 char *storage_path(struct scope *scope, const struct storage *storage, int64_t owner, enum area area,
                    const char *name, struct error *err) {
@@ -29,73 +30,64 @@ char *storage_make_temporary(struct scope *scope, const struct storage *storage,
     return path && (mkdtemp(path) || disk_fail(err, "make a temporary folder")) ? path : NULL;
 }
 
-bool storage_remove_results(const struct storage *storage, const struct job_record *job, struct error *err) {
-    SCOPED struct scope scope = {0};
-    const char *path = storage_path(&scope, storage, job->owner, AREA_RESULTS, job->id, err);
-    return path && (disk_remove(path) || disk_fail(err, "remove a job's results"));
+char *storage_user_path(struct scope *scope, const struct storage *storage, int64_t owner,
+                        struct error *err) {
+    return scope_printf(scope, err, "%s/users/%" PRId64, storage->store, owner);
 }
 
-static bool check_delivered(const char *scratch, const json_t *outputs, struct error *err) {
+char *storage_file_path(struct scope *scope, const struct storage *storage, int64_t owner,
+                        const char *address, struct error *err) {
+    return scope_printf(scope, err, "%s/users/%" PRId64 "%s", storage->store, owner, address);
+}
+
+bool storage_make_areas(const struct storage *storage, int64_t owner, struct error *err) {
     SCOPED struct scope scope = {0};
-    const char *name;
-    const json_t *output;
-    json_object_foreach((json_t *)outputs, name, output) {
-        const char *path =
-            scope_printf(&scope, err, "%s/%s", scratch, json_string_value(json_object_get(output, "file")));
-        if (!path)
+    for (enum area area = AREA_FILES; area <= AREA_INCOMING; area++) {
+        const char *path = storage_path(&scope, storage, owner, area, NULL, err);
+        if (!path || (!disk_make_folders(path) && !disk_fail(err, "make a user's folders in the store")))
             return false;
-        struct stat status;
-        if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
-            return FAIL(err, ERROR_INTERNAL, NULL, "The worker did not deliver the output \"%s\".", name);
     }
-    return true;
+    const char *users = scope_printf(&scope, err, "%s/users", storage->store);
+    return users && (disk_sync_folder(users) || disk_fail(err, "make a user's folders in the store"));
 }
 
-bool storage_publish(const struct storage *storage, const struct job_record *job, const char *scratch,
-                     const json_t *outputs, struct error *err) {
-    SCOPED struct scope scope = {0};
-    const char *results = storage_path(&scope, storage, job->owner, AREA_RESULTS, NULL, err);
-    const char *target = storage_path(&scope, storage, job->owner, AREA_RESULTS, job->id, err);
-    if (!results || !target || !check_delivered(scratch, outputs, err))
-        return false;
-    /* Both syncs follow the rename, so that a journalling file system commits once. */
-    if (rename(scratch, target) == 0 && disk_sync_folder(target) && disk_sync_folder(results))
+static bool overlap(const char *one, const char *other) {
+    return disk_is_inside(one, other) || disk_is_inside(other, one);
+}
+
+bool storage_data_is_private(const struct storage *storage, const struct data_folder *folder) {
+    return disk_is_inside(storage->state, folder->path) || overlap(storage->store, folder->path);
+}
+
+static bool is_listed(const struct data_folder *folder, const char *name) {
+    const char *const *listed = folder->users;
+    while (listed && *listed && strcmp(*listed, name) != 0)
+        listed++;
+    return !listed || *listed;
+}
+
+bool storage_data_is_open(const struct storage *storage, int64_t user, const struct data_folder *folder) {
+    if (user == USER_ADMIN)
         return true;
-    (void)disk_fail(err, "store the job's results");
-    (void)disk_remove(target);
-    return false;
-}
-
-static void hash_token(const char *token, unsigned char hash[crypto_generichash_BYTES]) {
-    (void)crypto_generichash(hash, crypto_generichash_BYTES, (const unsigned char *)token, strlen(token),
-                             NULL, 0);
-}
-
-int64_t storage_authenticate(const struct storage *storage, const char *token) {
-    unsigned char hash[crypto_generichash_BYTES];
-    hash_token(token, hash);
-    return sodium_memcmp(hash, storage->token_hash, sizeof hash) == 0 ? USER_ADMIN : 0;
-}
-
-/* These errors stop the start and reach only the administrator, so they name paths. */
-static bool cannot_use(const char *path, struct error *err) {
-    return FAIL(err, ERROR_STORAGE, NULL, "Cannot use %s: %s.", path, strerror(errno));
+    const char *name = users_get(storage, user)->name;
+    for (const struct data_folder *inner = storage->data; inner < storage->data + storage->data_count;
+         inner++)
+        if (disk_is_inside(inner->path, folder->path) && strcmp(inner->path, folder->path) != 0 &&
+            !is_listed(inner, name))
+            return false;
+    return is_listed(folder, name) && !storage_data_is_private(storage, folder);
 }
 
 /* Returns the folder's real path. */
 static const char *claim_folder(struct scope *scope, const char *path, const char *lock_name,
                                 struct error *err) {
-    char *real = disk_make_folders(path) ? realpath(path, NULL) : NULL;
-    if (!real) {
-        (void)cannot_use(path, err);
-        return NULL;
-    }
-    const char *lock_path =
-        scope_defer(scope, free, real, err) ? scope_printf(scope, err, "%s/%s", real, lock_name) : NULL;
+    const char *real =
+        disk_make_folders(path) || disk_cannot_use(path, err) ? disk_real_path(scope, path, err) : NULL;
+    const char *lock_path = real ? scope_printf(scope, err, "%s/%s", real, lock_name) : NULL;
     if (!lock_path)
         return NULL;
     int lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (lock < 0 ? !cannot_use(lock_path, err) : !disk_keep(scope, lock, err))
+    if (lock < 0 ? !disk_cannot_use(lock_path, err) : !disk_keep(scope, lock, err))
         return NULL;
     if (flock(lock, LOCK_EX | LOCK_NB) == 0)
         return real;
@@ -103,49 +95,13 @@ static const char *claim_folder(struct scope *scope, const char *path, const cha
         return FAIL_NULL(err, ERROR_CONFLICT, NULL,
                          "Another swathd is already running on %s. Stop it, or give this one its own folder.",
                          real);
-    (void)cannot_use(lock_path, err);
+    (void)disk_cannot_use(lock_path, err);
     return NULL;
 }
 
-/* Reads the first line of a small file, which starts out as `initial`. */
-static bool read_or_create(const char *folder, const char *name, const char *initial, char line[LINE_SIZE],
-                           struct error *err) {
-    SCOPED struct scope scope = {0};
-    const char *path = scope_printf(&scope, err, "%s/%s", folder, name);
-    if (!path)
-        return false;
-    if (access(path, F_OK) != 0 && !disk_write_file(folder, name, initial))
-        return cannot_use(path, err);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return cannot_use(path, err);
-    if (!fgets(line, LINE_SIZE, file))
-        line[0] = '\0';
-    line[strcspn(line, "\r\n")] = '\0';
-    (void)fclose(file);
-    return true;
-}
-
-static bool load_token(struct storage *storage, struct error *err) {
-    unsigned char random[TOKEN_RANDOM_BYTES];
-    char fresh[2 * sizeof random + 2] = {0}, token[LINE_SIZE];
-    randombytes_buf(random, sizeof random);
-    (void)sodium_bin2hex(fresh, sizeof fresh, random, sizeof random);
-    fresh[2 * sizeof random] = '\n';
-    if (!read_or_create(storage->state, "admin.token", fresh, token, err))
-        return false;
-    if (strlen(token) < TOKEN_SHORTEST)
-        return FAIL(
-            err, ERROR_INPUT, NULL,
-            "The token in %s/admin.token is shorter than %d characters. Delete the file to get a new one.",
-            storage->state, TOKEN_SHORTEST);
-    hash_token(token, storage->token_hash);
-    return true;
-}
-
 static bool check_store_format(const struct storage *storage, struct error *err) {
-    char format[LINE_SIZE];
-    if (!read_or_create(storage->store, "store.format", STORE_FORMAT "\n", format, err))
+    char format[DISK_LINE_SIZE];
+    if (!disk_read_line(storage->store, "store.format", STORE_FORMAT, format, err))
         return false;
     return strcmp(format, STORE_FORMAT) == 0 ||
            FAIL(err, ERROR_CONFLICT, NULL,
@@ -155,25 +111,69 @@ static bool check_store_format(const struct storage *storage, struct error *err)
 
 static void remove_orphan(void *storage, const struct job_record *job) {
     struct error ignored;
-    (void)storage_remove_results(storage, job, &ignored);
+    if (job->status == JOB_ACCEPTED)
+        (void)results_retract(storage, job, &ignored);
+    else
+        (void)results_remove(storage, job->owner, job->id, &ignored);
+}
+
+/* The files are walked, as an administrator may have changed them; the database knows the results' sizes,
+ * but for those that schema 1 stored. */
+static bool count_usage(const struct storage *storage, struct user *user, struct error *err) {
+    SCOPED struct scope scope = {0};
+    struct database *database = storage->queue->database;
+    const char *files = storage_path(&scope, storage, user->id, AREA_FILES, NULL, err);
+    int64_t bytes = 0;
+    if (!files || !DATABASE_INTEGER(database, &bytes, err,
+                                    "SELECT sum(bytes) FROM jobs WHERE owner = ?1 AND status = 'successful'",
+                                    INTEGER(user->id)))
+        return false;
+    if (!disk_measure(files, &bytes))
+        return disk_cannot_use(files, err);
+    STATEMENT_IN_USE sqlite3_stmt *unmeasured = DATABASE_QUERY(
+        database, err, "SELECT id FROM jobs WHERE owner = ?1 AND status = 'successful' AND bytes IS NULL",
+        INTEGER(user->id));
+    enum step step;
+    while ((step = database_step(unmeasured, err)) == STEP_ROW) {
+        SCOPED struct scope local = {0};
+        const char *results =
+            storage_path(&local, storage, user->id, AREA_RESULTS, database_text(unmeasured, 0), err);
+        if (!results || (!disk_measure(results, &bytes) && !disk_cannot_use(results, err)))
+            return false;
+    }
+    user->disk_bytes = bytes;
+    return step == STEP_DONE;
 }
 
 /* Only the results of jobs known to be unsuccessful go, so that an older or an empty database destroys
  * nothing. */
-static bool tidy_user(struct storage *storage, int64_t owner, struct error *err) {
+static bool tidy_user(struct storage *storage, struct user *user, struct error *err) {
     SCOPED struct scope scope = {0};
-    for (enum area area = AREA_FILES; area <= AREA_INCOMING; area++) {
-        const char *path = storage_path(&scope, storage, owner, area, NULL, err);
-        if (!path)
-            return false;
-        if (area == AREA_SCRATCH || area == AREA_INCOMING)
-            (void)disk_remove(path);
-        if (!disk_make_folders(path))
-            return cannot_use(path, err);
-    }
-    struct job_filter filter = queue_filter(owner);
+    const char *all = storage_user_path(&scope, storage, user->id, err);
+    const char *scratch = storage_path(&scope, storage, user->id, AREA_SCRATCH, NULL, err);
+    const char *incoming = storage_path(&scope, storage, user->id, AREA_INCOMING, NULL, err);
+    if (!all || !scratch || !incoming)
+        return false;
+    if (user->purged)
+        return disk_remove(all) || disk_cannot_use(all, err);
+    (void)disk_remove(scratch);
+    (void)disk_remove(incoming);
+    struct job_filter filter = queue_filter(user->id);
     filter.statuses = "[\"accepted\", \"dismissed\"]";
-    return queue_list(storage->queue, &filter, remove_orphan, storage, err);
+    return storage_make_areas(storage, user->id, err) &&
+           queue_list(storage->queue, &filter, remove_orphan, storage, err) &&
+           count_usage(storage, user, err);
+}
+
+static bool open_database(struct scope *scope, struct storage *storage, struct error *err) {
+    const char *path = scope_printf(scope, err, "%s/queue.db", storage->state);
+    struct stat state, store;
+    storage->shares_disk = stat(storage->state, &state) == 0 && stat(storage->store, &store) == 0 &&
+                           state.st_dev == store.st_dev;
+    storage->reserve = path ? reserve_open(scope, storage->state, err) : NULL;
+    storage->committer = storage->reserve ? committer_open(scope, path, storage->reserve, err) : NULL;
+    storage->queue = storage->committer ? queue_open(scope, path, err) : NULL;
+    return storage->queue;
 }
 
 struct storage *storage_open(struct scope *scope, const char *state, const char *store,
@@ -187,10 +187,13 @@ struct storage *storage_open(struct scope *scope, const char *state, const char 
         return NULL;
     store = store ? store : scope_printf(scope, err, "%s/store", storage->state);
     storage->store = store ? claim_folder(scope, store, "store.lock", err) : NULL;
-    if (!storage->store || !check_store_format(storage, err) || !load_token(storage, err))
+    storage->claims = storage->store ? SCOPE_NEW(scope, struct claim *, 1, err) : NULL;
+    if (!storage->claims || !backup_prepare(storage, err) || !check_store_format(storage, err) ||
+        !open_database(scope, storage, err) || !users_load(scope, storage, err))
         return NULL;
-    const char *database = scope_printf(scope, err, "%s/queue.db", storage->state);
-    storage->committer = database ? committer_open(scope, database, err) : NULL;
-    storage->queue = storage->committer ? queue_open(scope, database, err) : NULL;
-    return storage->queue && tidy_user(storage, USER_ADMIN, err) ? storage : NULL;
+    for (struct user *user = storage->users; user; user = user->next)
+        if (!tidy_user(storage, user, err))
+            return NULL;
+    (void)reserve_check(storage->reserve, &(struct error){0});
+    return storage;
 }

@@ -1,13 +1,13 @@
 /* Everything that the daemon keeps on disk.
  *
- *     STATE/lock, admin.token, queue.db
- *     STORE/store.lock, store.format
- *     STORE/users/N/files/        what the user uploaded
+ *     STATE/lock, admin.token, queue.db, queue.reserve
+ *     STORE/store.lock, store.format, backup.lock, snapshot/
+ *     STORE/users/N/files/        what the user uploaded or saved
  *                   results/JOB/  a successful job's outputs
  *                   scratch/      the only place where the user's workers write
  *                   incoming/     uploads in progress, and trees on their way out
  *
- * Nothing appears under files/ or results/ except whole, synced, by a rename. */
+ * Nothing appears under files/ or results/ except whole, synced, by a rename or a link. */
 #pragma once
 #include "storage/committer.h"
 #include "storage/queue.h"
@@ -25,7 +25,15 @@ struct storage {
     const char *state, *store;
     const struct data_folder *data;
     int data_count;
-    unsigned char token_hash[32];
+    struct user_limits {
+        int running, queued;
+        int64_t disk_bytes;
+        int expiry_seconds;
+    } limits; /* 0 for none; set by whoever opens the storage */
+    struct user *users;
+    struct claim **claims; /* see holds.h */
+    struct reserve *reserve;
+    bool shares_disk; /* the store lies on the database's */
     struct committer *committer;
     struct queue *queue;
 };
@@ -35,8 +43,10 @@ struct storage {
 struct storage *storage_open(struct scope *scope, const char *state, const char *store,
                              const struct data_folder *data, int data_count, struct error *err);
 
-/* The user whose token this is, or 0. */
-int64_t storage_authenticate(const struct storage *storage, const char *token);
+/* A worker's sandbox cannot hide a part of a folder. So a folder that overlaps the state or the store is open
+ * only to the administrator, and one that holds another only to those who may read both. */
+bool storage_data_is_open(const struct storage *storage, int64_t user, const struct data_folder *folder);
+bool storage_data_is_private(const struct storage *storage, const struct data_folder *folder);
 
 enum area { AREA_FILES, AREA_RESULTS, AREA_SCRATCH, AREA_INCOMING };
 
@@ -48,10 +58,9 @@ char *storage_path(struct scope *scope, const struct storage *storage, int64_t o
 char *storage_make_temporary(struct scope *scope, const struct storage *storage, int64_t owner,
                              enum area area, struct error *err);
 
-/* Turns a scratch folder, whose files are synced, into the job's results. It blocks, and is safe on any
- * thread. */
-bool storage_publish(const struct storage *storage, const struct job_record *job, const char *scratch,
-                     const json_t *outputs, struct error *err);
+/* The folder that holds a user's areas; and the path of an address under /files. */
+char *storage_user_path(struct scope *scope, const struct storage *storage, int64_t owner, struct error *err);
+char *storage_file_path(struct scope *scope, const struct storage *storage, int64_t owner,
+                        const char *address, struct error *err);
 
-/* Likewise on any thread. A job with no results is no error. */
-bool storage_remove_results(const struct storage *storage, const struct job_record *job, struct error *err);
+bool storage_make_areas(const struct storage *storage, int64_t owner, struct error *err);

@@ -1,7 +1,10 @@
 #include "storage/upload.h"
 
+#include "base/common.h"
 #include "storage/address.h"
+#include "storage/backup.h"
 #include "storage/disk.h"
+#include "storage/quota.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +24,11 @@ struct upload {
     const char *root, *address;
     char *draft; /* NULL once it is renamed or removed */
     int descriptor;
+
+    const struct storage *storage;
+    int64_t owner;
+    int64_t written, counted; /* the latter against the quota, until the file has its name */
+    int64_t credit;           /* the size of the file that it would replace */
 };
 
 /* A name in an open folder. */
@@ -71,6 +79,8 @@ static void discard(void *context) {
     if (upload->draft)
         (void)unlink(upload->draft);
     upload->draft = NULL;
+    quota_give_back(upload->storage, upload->owner, upload->counted);
+    upload->counted = 0;
     if (upload->descriptor >= 0)
         (void)close(upload->descriptor);
     upload->descriptor = -1;
@@ -87,6 +97,21 @@ static bool check_room(const char *root, uint64_t size, struct error *err) {
         (double)size / 1e6, (double)disk.f_bavail * (double)disk.f_frsize / 1e6);
 }
 
+static bool count_up_to(struct upload *upload, int64_t size, struct error *err) {
+    if (!quota_take(upload->storage, upload->owner, size - upload->counted, upload->credit, "The upload",
+                    err))
+        return false;
+    upload->counted = size;
+    return true;
+}
+
+static int64_t present_size(const struct storage *storage, int64_t owner, const char *address) {
+    SCOPED struct scope scope = {0};
+    const char *path = storage_file_path(&scope, storage, owner, address, &(struct error){0});
+    struct stat status;
+    return path && lstat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+}
+
 struct upload *upload_begin(struct scope *scope, const struct storage *storage, int64_t owner,
                             const char *address, uint64_t size, struct error *err) {
     if (!check_name(address, err))
@@ -99,18 +124,28 @@ struct upload *upload_begin(struct scope *scope, const struct storage *storage, 
     char *draft = storage_path(scope, storage, owner, AREA_INCOMING, "XXXXXX", err);
     if (!upload || !root || !draft || !check_room(root, size, err))
         return NULL;
-    *upload = (struct upload){root, address, draft, mkostemp(draft, O_CLOEXEC)};
+    *upload = (struct upload){root,
+                              address,
+                              draft,
+                              mkostemp(draft, O_CLOEXEC),
+                              storage,
+                              owner,
+                              .credit = present_size(storage, owner, address)};
     if (upload->descriptor < 0) {
         (void)disk_fail(err, "store the upload");
         return NULL;
     }
-    return scope_defer(scope, discard, upload, err) ? upload : NULL;
+    return scope_defer(scope, discard, upload, err) &&
+                   count_up_to(upload, (int64_t)LESSER(size, INT64_MAX / 1024), err)
+               ? upload
+               : NULL;
 }
 
 bool upload_write(struct upload *upload, const void *data, size_t size, struct error *err) {
-    if (disk_write(upload->descriptor, data, size))
+    upload->written += (int64_t)size;
+    if ((upload->written <= upload->counted || count_up_to(upload, upload->written, err)) &&
+        (disk_write(upload->descriptor, data, size) || disk_fail(err, "store the upload")))
         return true;
-    (void)disk_fail(err, "store the upload");
     discard(upload);
     return false;
 }
@@ -161,6 +196,7 @@ static bool take_name(struct scope *scope, struct upload *upload, bool overwrite
     if (renameat(AT_FDCWD, upload->draft, entry->folder, entry->name) != 0)
         return disk_fail(err, "store the upload");
     upload->draft = NULL;
+    upload->counted += (*outcome == UPLOAD_REPLACED ? status.st_size : 0) - upload->written;
     return true;
 }
 
@@ -172,9 +208,13 @@ bool upload_finish(struct upload *upload, bool overwrite, enum upload_outcome *o
     if (fsync(upload->descriptor) != 0)
         return disk_fail(err, "store the upload");
     struct entry entry;
+    SCOPED struct scope exclusion = {0};
+    if (!backup_exclude(&exclusion, upload->storage, err))
+        return false;
     (void)pthread_mutex_lock(&naming);
     bool named = take_name(&scope, upload, overwrite, &entry, outcome, err);
     (void)pthread_mutex_unlock(&naming);
+    scope_close(&exclusion);
     if (!named || (*outcome == UPLOAD_UNCHANGED && !check_same(upload, &entry, err)))
         return false;
     return fsync(entry.folder) == 0 || disk_fail(err, "store the upload");
@@ -207,10 +247,12 @@ bool upload_delete(const struct storage *storage, int64_t owner, const char *add
     const char *bin = storage_path(&scope, storage, owner, AREA_INCOMING, name, err);
     const char *root = storage_path(&scope, storage, owner, AREA_FILES, NULL, err);
     struct entry entry;
-    if (!bin || !root || !check_name(address, err) || !find_entry(&scope, root, address, false, &entry, err))
+    if (!bin || !root || !check_name(address, err) ||
+        !find_entry(&scope, root, address, false, &entry, err) || !backup_exclude(&scope, storage, err))
         return false;
     (void)pthread_mutex_lock(&naming);
     bool dropped = drop_name(&entry, address, recursive, bin, err);
     (void)pthread_mutex_unlock(&naming);
-    return dropped && ((disk_remove(bin) && fsync(entry.folder) == 0) || disk_fail(err, "delete the file"));
+    return dropped && ((quota_remove(storage, owner, bin) && fsync(entry.folder) == 0) ||
+                       disk_fail(err, "delete the file"));
 }

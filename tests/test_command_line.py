@@ -101,11 +101,11 @@ def test_second_daemon_is_refused(tmp_path):
 def test_newer_formats_and_a_weak_token_are_refused(tmp_path):
     with StandIn(tmp_path) as service:
         pass
+    (service.state / "admin.token").write_text("\n")
+    assert "shorter than" in refusal(service)
     with contextlib.closing(sqlite3.connect(service.state / "queue.db")) as database:
         database.execute("PRAGMA user_version = 999")
     assert "schema 999, from a newer swathd" in refusal(service)
-    (service.state / "admin.token").write_text("\n")
-    assert "shorter than" in refusal(service)
     (service.state / "store/store.format").write_text("999\n")
     assert "format 999, from a newer swathd" in refusal(service)
 

@@ -130,22 +130,25 @@ def test_replies_conform(service, conforms):
 def test_every_operation_answers_as_openapi_says(service, validator):
     components = {"components": service.get("/api")["components"]}
     (service.shared.path / "a").write_bytes(b"1")
+    service.request("POST", "/users", json={"name": "known"}).expect(201)
     for method, path, operation in operations(service):
         image = service.upload("a", b"1")
         known = {"processID": "copy", "jobID": service.run("copy", {"image": image}).job, "outputID": "image"}
         known["path"] = "shared/a" if path.startswith("/data") else "a"
+        known["name"] = "known"
         declared = {parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "path"}
         assert declared == set(re.findall(r"{(\w+)}", path))
         assert all("schema" in parameter for parameter in operation["parameters"])
         body = {"POST": b"{}" if "/act/" in path else b'{"inputs": {"image": "/files/a"}}', "PUT": b"1"}.get(method)
+        body = b'{"name": "new"}' if path == "/users" else body
         sent = "HEAD" if path == "/events" else method  # that stream has no end
-        good = service.request(sent, path.format(**known), body)
+        good = service.request(sent, path.format(**known) + ("?label=any" if path == "/jobs" else ""), body)
         assert good.status < 300, (method, path)
         for reply in (good, service.request(sent, re.sub(r"{\w+}", "absent", path) + "?limit=0")):
             content = operation["responses"][str(reply.status)].get("content", {})
             media = reply.headers.get("Content-Type", "").removesuffix("; charset=utf-8")
             assert media in content or "*/*" in content or not reply.content
-            if "json" in media:
+            if "json" in media and sent != "HEAD":
                 validator(content[media]["schema"] | components).validate(reply.json())
 
 

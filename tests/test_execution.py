@@ -222,7 +222,6 @@ def test_life_of_an_asynchronous_job(service):
     assert "The stand-in has begun." in service.log_of(job)
     for path in ("results", "results/image"):
         assert service.request("GET", f"/jobs/{job}/{path}").problem(404)["type"].endswith("/result-not-ready")
-    assert "running" in service.refuse("copy", {"image": f"/jobs/{job}/results/image"})["detail"]
 
     service.open_gate("life")
     status = service.wait(job)

@@ -244,8 +244,8 @@ def test_forms_of_an_address(service):
     [
         ("/files/absent.tif", "/files/absent.tif does not exist"),
         ("/files/a#1.tif", "%23"),
-        ("/data/other/a.tif", "none of this server's data folders"),
-        ("/data/share", "none of this server's data folders"),
+        ("/data/other/a.tif", "none of the data folders"),
+        ("/data/share", "none of the data folders"),
         ("scene.tif", "PUT /files/NAME"),
         ("/home/someone/scene.tif", "not an address on this server"),
         ("http://elsewhere.invalid/files/a.tif", "not an address on this server"),

@@ -18,7 +18,7 @@ static void fill(void) {
         {"lab/in", "c.tif"},  {"lab/here", "."},           {"lab/out", "../lab2"},
         {"lab/loop", "loop"}, {FILES "/out", "../files2"}, {FILES "/other", "../../2/files/a.tif"}};
     for (int i = 0; i < COUNT_OF(files); i++)
-        REQUIRE(disk_make_folders(files[i][0]) && disk_write_file(files[i][0], files[i][1], files[i][2]));
+        REQUIRE(disk_make_folders(files[i][0]) && disk_write_line(files[i][0], files[i][1], files[i][2]));
     for (int i = 0; i < COUNT_OF(links); i++)
         REQUIRE(symlink(links[i][1], links[i][0]) == 0);
 }
