@@ -61,14 +61,14 @@ static void on_heard(void *context, const json_t *message) {
 }
 
 static void explain_end(struct relay *relay) {
-    const char *name = basename(relay->launch.command[0]), *remark = relay->hearing.remark;
+    const char *name = basename(relay->launch.command[0]), *remark = relay->hearing.remark,
+               *death = relay->hearing.death;
     int status = relay->launch.status;
-    if (relay->hearing.death[0])
-        error_set(
-            &relay->failure, ERROR_INTERNAL, NULL,
-            "A rank died, so the job was stopped: \"%s\" A rank that is killed has often run out of memory; "
-            "otherwise, submit the job again.",
-            relay->hearing.death);
+    if (*death)
+        error_set(&relay->failure, ERROR_INTERNAL, NULL, "A rank died, so the job was stopped: \"%s\" %s",
+                  death,
+                  strstr(death, "Killed") ? "It may have run out of memory; if not, submit the job again."
+                                          : "The server's log has all that the ranks printed.");
     else
         error_set(&relay->failure, relay->has_started ? ERROR_INTERNAL : ERROR_UNAVAILABLE, NULL,
                   "The ranks %s: %.60s %s %d%s%s%s. The server's log has all that it printed.",

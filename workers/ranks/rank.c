@@ -87,7 +87,7 @@ static bool choose_gpu(int gpu, struct error *err) {
 static bool configure_mpi(const char *folder, struct error *err) {
     int neighbours =
         number_in("OMPI_COMM_WORLD_LOCAL_SIZE", number_in("SLURM_STEP_NUM_NODES", 0) == 1 ? self.count : 0);
-    return set_variable("OMPI_MCA_orte_tmpdir_base", folder, false, err) &&
+    return set_variable("OMPI_MCA_orte_create_session_dirs", "0", true, err) &&
            set_variable("OMPI_MCA_btl_vader_backing_directory", folder, true, err) &&
            set_variable("OMPI_MCA_btl_vader_single_copy_mechanism", "none", true, err) &&
            set_variable("OMPI_MCA_mpi_yield_when_idle", "1", false, err) &&
