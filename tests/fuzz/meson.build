@@ -1,26 +1,27 @@
 # With -Dfuzz=true, which scripts/fuzz sets, each target is a libFuzzer program. Other builds only compile them.
-fuzz_rasters = declare_dependency(
-  dependencies: formats, link_with: static_library('fuzz_rasters', 'rasters.c', dependencies: formats))
-fuzz_store = declare_dependency(sources: 'store.c', dependencies: storage)
-fuzz_daemon = declare_dependency(
-  dependencies: daemon_libraries,
-  link_with: get_option('fuzz') ? static_library('fuzz_daemon', api_sources, daemon_sources,
-    dependencies: daemon_libraries) : [])
-fuzz_support = static_library('fuzz_support', 'fuzz.c', dependencies: base)
+fuzz_sources = files('fuzz.c', 'rasters.c', 'service.c', 'store.c')
+if get_option('fuzz')
+  fuzz_sources += [api_sources, daemon_sources]
+endif
+# A target takes from this only what it needs. service.c comes first, and so replaces daemon/worker.c.
+fuzz_support = static_library('fuzz_support', fuzz_sources, dependencies: daemon_libraries)
 
 foreach name, needs : {
-  'archive': [formats],
-  'envi': [fuzz_rasters],
-  'mat': [fuzz_rasters],
-  'mtl': [formats],
-  'netcdf': [fuzz_rasters],
-  'npy': [fuzz_rasters],
-  'paths': [fuzz_store, fuzz_daemon],
-  'phoenix': [formats],
-  'range': [fuzz_daemon],
-  'safetensors': [formats],
-  'settings': [fuzz_daemon],
+  'archive': formats,
+  'envi': formats,
+  'mat': formats,
+  'messages': daemon_libraries,
+  'mtl': formats,
+  'netcdf': formats,
+  'npy': formats,
+  'orders': [base, declare_dependency(sources: files('../../workers/inputs.c'))],
+  'paths': daemon_libraries,
+  'phoenix': formats,
+  'range': base,
+  'request': daemon_libraries,
+  'safetensors': formats,
+  'settings': daemon_libraries,
 }
-  build_target(name, name + '.c', dependencies: needs, link_whole: fuzz_support, link_args: '-fsanitize=fuzzer',
+  build_target(name, name + '.c', dependencies: needs, link_with: fuzz_support, link_args: '-fsanitize=fuzzer',
     target_type: get_option('fuzz') ? 'executable' : 'static_library')
 endforeach

@@ -154,16 +154,70 @@ def paths():
     yield from ["/data/lab2/d.tif", "/files2/e.tif", "/jobs/1/results/image"]
 
 
+VALUES = {"count": 10, "gains": [0.5, -1, 0.30000000000000004], "smooth": True, "mode": "b", "bands": ["red", 4]}
+
+
+def request():
+    image = {"inputs": {"image": "/files/a.tif"}}
+    outputs = {"image": {"format": {"mediaType": "image/png"}, "transmissionMode": "reference"}, "report": {}}
+    run = {"device": "cuda", "priority": 2.0, "timeout": 900, "label": "é", "save_to": "/files/kept"}
+    step = {"process": "http://server/processes/all", **image, "outputs": {"image": {}}}
+    for body in [
+        {"inputs": {"image": {"href": "http://server/data/lab/c.tif#x"}, **VALUES}},
+        {"inputs": {"image": {"stack": ["/files/a.tif", "/files/sub/b.tif"]}, "count": {"value": 1e1}}},
+        {"inputs": {"image": step, "others": ["/files/sub/", {"process": "all", "inputs": {"image": step}}]}},
+        {"inputs": {"image": "/files/out/e.tif", "others": "/jobs/1/results/image", "cont": 1}},
+        {**image, "outputs": outputs, "response": "raw", "run": run},
+        {**image, "run": {"ranks": 2, "balance": "even"}, "subscriber": {"successUri": "http://server/"}},
+    ]:
+        yield json.dumps(body)
+
+
+def orders():
+    file = {"address": "/files/a.mat", "path": "a.mat", "variable": "x"}
+    yield json.dumps({"image": file, **VALUES})
+    yield json.dumps({"image": {"stack": [file] * 3}, "others": [file, {"stack": [file]}], "smooth": None})
+
+
+def messages():
+    def say(kind, **members):
+        return json.dumps({"type": kind, "job": "@", **members})
+
+    def failure(kind, **members):
+        return say("failed", error={"kind": kind, "field": "image", "detail": "No."}, **members)
+
+    def done(file):
+        return say("done", report={"mean": [0.1, 1e300]}, outputs={"image": {"file": file, "media": "image/png"}})
+
+    ready = say("ready", sandbox="none")
+    for device, lines in itertools.product(
+        "01",
+        [
+            [ready, say("progress", fraction=0.5, message="reading"), say("log", text="é"), done("a.png")],
+            [ready, say("reserve", memory="device", bytes=1 << 30), say("trimmed", free=1 << 34), done("b.png")],
+            [ready, say("reserve", memory="host", bytes=1 << 50), failure("out-of-memory", lacked={"host": 1 << 33})],
+            [ready, failure("out-of-memory", lacked={"device": 1 << 33}), failure("invalid-input")],
+            [ready, failure("device-fault")],
+            [say("broken", error={"kind": "out-of-memory"})],
+        ],
+    ):
+        yield device + "\n".join(lines)
+    yield struct.pack("<I", len(ready)) + ready.encode()
+
+
 TARGETS = {
     "archive": archive,
     "envi": envi,
     "mat": mat,
+    "messages": messages,
     "mtl": mtl,
     "netcdf": netcdf,
     "npy": npy,
+    "orders": orders,
     "paths": paths,
     "phoenix": phoenix,
     "range": ranges,
+    "request": request,
     "safetensors": safetensors,
     "settings": settings,
 }

@@ -23,6 +23,12 @@ static void fill(void) {
         REQUIRE(symlink(links[i][1], links[i][0]) == 0);
 }
 
+int fuzz_loop(void) {
+    static int posted = -1;
+    struct error err;
+    return posted < 0 ? posted = loop_open(&err) : posted;
+}
+
 struct storage *fuzz_store(void) {
     static struct scope lasting;
     static struct data_folder data = {.name = "lab"};
@@ -30,7 +36,7 @@ struct storage *fuzz_store(void) {
     if (storage)
         return storage;
     struct error err;
-    REQUIRE(chdir(fuzz_folder()) == 0 && loop_open(&err) >= 0);
+    REQUIRE(chdir(fuzz_folder()) == 0 && fuzz_loop() >= 0);
     data.path = scope_printf(&lasting, &err, "%s/lab", fuzz_folder());
     storage = storage_open(&lasting, "state", NULL, &data, 1, &err);
     REQUIRE(storage);

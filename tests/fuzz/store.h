@@ -9,3 +9,6 @@
 /* It holds /files/a.tif, /files/sub/b.tif and /data/lab/c.tif, with links beside them that lead in and out.
  */
 struct storage *fuzz_store(void);
+
+/* The descriptor of the loop to which that store posts. */
+int fuzz_loop(void);
