@@ -62,7 +62,7 @@ static int64_t kept_by_others(const struct scheduler *scheduler, const struct de
 }
 
 static int64_t room_beside(const struct scheduler *scheduler, enum memory memory, const struct device *source,
-                           const struct claim *claim) {
+                           const struct device_claim *claim) {
     if (!claim->need[memory] || source_of(scheduler, memory, claim->device) != source)
         return INT64_MAX;
     int64_t room = source->limit - claim->need[memory];

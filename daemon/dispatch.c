@@ -16,7 +16,7 @@ struct bid {
     struct job_record job;
     int claims; /* how many it must heed: all, or those older than its own */
     struct delay delay;
-    struct claim claim; /* what it would claim */
+    struct device_claim claim; /* what it would claim */
 };
 
 static int claim_index(const struct scheduler *scheduler, int64_t number) {
@@ -230,7 +230,7 @@ static struct delay try_job(struct scheduler *scheduler, int64_t number) {
     int quota = scheduler->pool.settings->quota_running;
     if (!scheduler_find(scheduler, number) && read_job(scheduler, number, &bid.job)) {
         bid.account = account_find(scheduler->accounts, bid.job.owner);
-        bid.claim = (struct claim){number, .track = track_of(&bid.job)};
+        bid.claim = (struct device_claim){number, .track = track_of(&bid.job)};
         if (quota && account_running(bid.account) >= quota)
             bid.delay.obstacle = OBSTACLE_QUOTA;
         else if (bid.job.ranks)

@@ -6,7 +6,7 @@
 
 /* A job whose turn has come, but that needs more than is free. Others may pass it only with what it will
  * leave, so it starts once the jobs that were there before it have ended. */
-struct claim {
+struct device_claim {
     int64_t job; /* its number */
     enum track track;
     const struct device *device;
@@ -18,8 +18,8 @@ struct scheduler {
     const json_t *catalog;
     struct pool pool;
     struct account *accounts;
-    struct attempt *attempts;         /* newest first */
-    struct claim claims[TRACK_COUNT]; /* oldest first, and at most one for each track */
+    struct attempt *attempts;                /* newest first */
+    struct device_claim claims[TRACK_COUNT]; /* oldest first, and at most one for each track */
     int claim_count;
     struct scheduler_counters counters;
 
