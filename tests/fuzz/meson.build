@@ -14,7 +14,7 @@ foreach name, needs : {
   'mtl': formats,
   'netcdf': formats,
   'npy': formats,
-  'orders': [base, declare_dependency(sources: files('../../workers/inputs.c'))],
+  'orders': [base, openmp, declare_dependency(sources: files('../../workers/inputs.c'))],
   'paths': daemon_libraries,
   'phoenix': formats,
   'range': base,

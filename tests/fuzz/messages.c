@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "storage/address.h"
 #include "storage/disk.h"
+#include "storage/results.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/service.h"
 #include "tests/fuzz/store.h"
@@ -30,7 +31,7 @@ static void fill_scratch(struct scope *scope, const struct service *service, con
     struct error err;
     const char *scratch = json_member_text(order, "scratch");
     const char *secret = scope_printf(scope, &err, "%s2/d.tif", service->storage->data[0].path);
-    REQUIRE(disk_write_file(scratch, "a.png", STORE_OPEN));
+    REQUIRE(disk_write_line(scratch, "a.png", STORE_OPEN));
     REQUIRE(symlink(secret, scope_printf(scope, &err, "%s/b.png", scratch)) == 0);
 }
 
@@ -47,7 +48,7 @@ static void check_results(struct scope *scope, const struct storage *storage, co
         REQUIRE(strcmp(json_member_text(output, "file"), "a.png") == 0);
         REQUIRE(address_open(scope, storage, USER_ADMIN, address, &place, &err));
     }
-    REQUIRE(storage_remove_results(storage, job, &err));
+    REQUIRE(results_remove(storage, USER_ADMIN, job->id, &err));
 }
 
 void fuzz_one(struct scope *scope, const uint8_t *data, size_t size) {
