@@ -21,7 +21,7 @@ static void check_place(struct scope *scope, const struct storage *storage, cons
     REQUIRE(real && scope_defer(scope, free, real, &err));
     REQUIRE(disk_is_inside(real, storage->data[0].path) ||
             disk_is_inside(real, storage_path(scope, storage, USER_ADMIN, AREA_FILES, NULL, &err)));
-    REQUIRE(S_ISDIR(place->status.st_mode) || holds(place, STORE_OPEN));
+    REQUIRE(S_ISDIR(place->status.st_mode) || holds(place, STORE_OPEN "\n"));
 }
 
 /* Leaves the store as it was. */
