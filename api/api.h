@@ -10,6 +10,9 @@ struct api *api_open(struct scope *scope, const struct api_options *options, con
                      struct error *err);
 void api_attach(struct api *api, struct scheduler *scheduler);
 
+/* To be told of each change of a job. */
+void api_note_job(struct api *api, const struct job_record *job);
+
 /* http(s)://HOST:PORT, with the port that was really taken. */
 const char *api_url(const struct api *api);
 

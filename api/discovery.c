@@ -35,9 +35,10 @@ bool discovery_landing(struct request *request, struct error *err) {
 
 bool discovery_conformance(struct request *request, struct error *err) {
     return reply_json(request,
-                      json_pack("{s[ssssss]}", "conformsTo", CONFORMANCE("core"),
+                      json_pack("{s[sssssss]}", "conformsTo", CONFORMANCE("core"),
                                 CONFORMANCE("ogc-process-description"), CONFORMANCE("json"),
-                                CONFORMANCE("oas30"), CONFORMANCE("job-list"), CONFORMANCE("dismiss")),
+                                CONFORMANCE("oas30"), CONFORMANCE("job-list"), CONFORMANCE("dismiss"),
+                                CONFORMANCE("callback")),
                       err);
 }
 

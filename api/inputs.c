@@ -1,6 +1,8 @@
 #include "api/inputs.h"
 
+#include "api/outbound.h"
 #include "api/pipeline.h"
+#include "api/remote_input.h"
 #include "base/common.h"
 
 #include <ctype.h>
@@ -125,6 +127,8 @@ static const char *read_address(struct request *request, const char *field, cons
         (void)refuse_type(field, "an address such as \"/files/scene.tif\"", value, err);
         return NULL;
     }
+    if (outbound_is_url(inputs_own_path(request, text)))
+        return remote_input_add(request, field, text, variable, err);
     const char *address = inputs_decode(request, text, variable, err);
     if (!address || pipeline_check_address(request, field, address, err))
         return address;

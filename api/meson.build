@@ -8,3 +8,4 @@ api_sources = files(
   'request.c', 'results.c', 'routes.c', 'server.c')
 api_sources += files('order_ranks.c')
 api_sources += files('cors.c', 'events.c', 'metrics.c', 'tls.c', 'transfer.c')
+api_sources += files('callbacks.c', 'errands.c', 'outbound.c', 'remote_input.c', 'waiting.c')

@@ -92,6 +92,10 @@ static json_t *make_schemas(void) {
         "execute": {"type": "object", "properties": {
             "inputs": {"type": "object"},
             "outputs": {"type": "object", "additionalProperties": {"$ref": "#/components/schemas/output"}},
+            "subscriber": {"type": "object", "additionalProperties": false, "properties": {
+                "successUri": {"type": "string", "format": "uri", "description": "Gets the results document."},
+                "inProgressUri": {"type": "string", "format": "uri", "description": "Gets the status while the job runs."},
+                "failedUri": {"type": "string", "format": "uri", "description": "Gets the problem document."}}},
             "response": {"type": "string", "enum": ["document", "raw"]},
             "run": {"type": "object", "additionalProperties": false, "properties": {
                 "device": {"type": "string", "enum": ["auto", "cpu", "cuda"], "default": "auto"},
@@ -163,8 +167,10 @@ static json_t *list_parameters(const struct route *route, const char *path, cons
     if (route->handle == execution_post)
         (void)json_array_append_new(
             parameters,
-            json_pack("{ss ss ss s{ss}}", "name", "Prefer", "in", "header", "description",
-                      "respond-async answers at once, with the job's address.", "schema", "type", "string"));
+            json_pack(
+                "{ss ss ss s{ss}}", "name", "Prefer", "in", "header", "description",
+                "respond-async answers at once, with the job's address; wait=N does so after N seconds.",
+                "schema", "type", "string"));
     if (route->handle == execution_post)
         (void)json_array_append_new(
             parameters,

@@ -1,5 +1,6 @@
 #include "api/order.h"
 
+#include "api/callbacks.h"
 #include "api/inputs.h"
 #include "api/order_ranks.h"
 #include "storage/address.h"
@@ -23,9 +24,6 @@ static bool check_strays(const json_t *body, const json_t *process, struct error
     json_object_foreach((json_t *)body, name, value) {
         if (json_is_null(value))
             continue;
-        if (strcmp(name, "subscriber") == 0)
-            return FAIL(err, ERROR_INPUT, name,
-                        "This server makes no callbacks. Wait for the job, or poll its address.");
         if (strcmp(name, "device") == 0)
             return FAIL(err, ERROR_INPUT, name,
                         "The device goes inside \"run\", as in {\"run\": {\"device\": \"cpu\"}}.");
@@ -187,6 +185,7 @@ json_t *order_read(struct request *request, const json_t *process, const json_t 
         return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
     bool placed = order_ranks(request, process, member(body, "run"), order, job, err) &&
                   (job->ranks || choose_kind(request, process, *device, job, err)) &&
-                  (!save_to || read_save_to(request, save_to, order, err));
+                  (!save_to || read_save_to(request, save_to, order, err)) &&
+                  callbacks_subscribe(request, member(body, "subscriber"), order, job, err);
     return placed ? json_incref(order) : NULL;
 }

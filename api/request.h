@@ -16,8 +16,10 @@ struct api {
     struct MHD_Daemon *http;
     struct connections *connections;
     const char *url;
-    struct request *waiting; /* executions that wait for their jobs */
+    struct callbacks *callbacks;
+    LIST_HEAD(, request) waiting; /* executions that wait for their jobs */
     int waiting_count, waiting_most;
+    double waiting_check; /* the first of their time limits, or earlier */
     LIST_HEAD(, stream) streams;
     int stream_count, streams_most;
     double streams_check; /* when events.c next looks at them all */
@@ -63,7 +65,11 @@ struct request {
     struct chore chore;
     handler *work;
     void *state; /* the handler's own */
-    struct request *next_waiting;
+    struct {
+        LIST_ENTRY(request) link;
+        bool placed;
+        double seconds, until; /* the latter is 0 until it begins to wait */
+    } waiter;
 
     unsigned status;
     struct MHD_Response *reply;

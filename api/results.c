@@ -81,19 +81,33 @@ static struct part *list_parts(struct request *request, const json_t *wanted, in
     return parts;
 }
 
-static bool reply_document(struct request *request, const struct part *parts, int count, struct error *err) {
-    JSON_SCOPED json_t *document = json_object();
-    for (const struct part *part = parts; part < parts + count; part++) {
+static json_t *make_document(struct request *request, const struct part *parts, int count,
+                             struct error *err) {
+    json_t *document = json_keep(&request->scope, json_object(), err);
+    for (const struct part *part = parts; document && part < parts + count; part++) {
         bool by_value = is_report(part->name) && !part->url;
         json_t *report = by_value ? read_document(request, DOCUMENT_REPORT, err) : NULL;
         if (by_value && !report)
-            return false;
+            return NULL;
         (void)json_object_set_new(
             document, part->name,
             by_value ? json_pack("{sO}", "value", report)
                      : json_pack("{ss ss}", "href", output_url(request, part->name), "type", part->media));
     }
-    return reply_json(request, json_incref(document), err);
+    return document;
+}
+
+json_t *results_document(struct request *request, struct error *err) {
+    const json_t *order = read_document(request, DOCUMENT_REQUEST, err);
+    int count = 0;
+    const struct part *parts =
+        order ? list_parts(request, json_object_get(order, "outputs"), &count, err) : NULL;
+    return parts ? make_document(request, parts, count, err) : NULL;
+}
+
+static bool reply_document(struct request *request, const struct part *parts, int count, struct error *err) {
+    json_t *document = make_document(request, parts, count, err);
+    return document && reply_json(request, json_incref(document), err);
 }
 
 static bool reply_links(struct request *request, const struct part *parts, int count, struct error *err) {

@@ -44,8 +44,6 @@ bool files_begin_put(struct request *request, uint64_t size, struct error *err);
 
 /* execution.c */
 handler execution_post;
-void execution_note_ended(void *api, int64_t number);
-void execution_release_all(struct api *api);
 
 /* jobs.c, job_list.c */
 handler jobs_get, jobs_get_log, jobs_delete, job_list_get, job_list_delete;
@@ -71,3 +69,5 @@ bool users_read_owner(const struct request *request, int64_t *owner, struct erro
 handler results_get, results_get_output;
 /* The results of the request's job, in the form that it was submitted for; or why there are none. */
 handler results_reply;
+/* The results document of the request's successful job, which the request owns. */
+json_t *results_document(struct request *request, struct error *err);

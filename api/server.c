@@ -1,16 +1,20 @@
 /* Joins libmicrohttpd to the handlers: one request's way from its headers, through its body, to its reply. */
 #include "api/api.h"
+#include "api/callbacks.h"
 #include "api/connections.h"
 #include "api/cors.h"
 #include "api/events.h"
 #include "api/listener.h"
+#include "api/outbound.h"
 #include "api/reply.h"
 #include "api/routes.h"
 #include "api/tls.h"
 #include "api/transfer.h"
+#include "api/waiting.h"
 #include "base/common.h"
 #include "base/log.h"
 #include "base/timestamp.h"
+#include "storage/upload.h"
 #include "storage/users.h"
 
 #include <inttypes.h>
@@ -178,6 +182,22 @@ static enum MHD_Result on_request(void *api, struct MHD_Connection *connection, 
     return request->suspended ? MHD_YES : answer(request);
 }
 
+static void free_request(void *context) {
+    struct request *request = context;
+    scope_close(&request->scope);
+    free(request->body);
+    free(request);
+}
+
+static void discard_upload(void *request) {
+    upload_discard(((struct request *)request)->upload);
+}
+
+static void on_upload_discarded(void *request) {
+    ((struct request *)request)->api->chores--;
+    free_request(request);
+}
+
 static void on_completed(void *api, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode how) {
     (void)api;
@@ -188,10 +208,14 @@ static void on_completed(void *api, struct MHD_Connection *connection, void **st
     connections_note_request(connection, NULL);
     if (request->reply)
         MHD_destroy_response(request->reply);
-    scope_close(&request->scope);
-    free(request->body);
-    free(request);
     *state = NULL;
+    /* Freeing a large draft takes the disk a while. */
+    if (request->upload && !request->work && !request->api->stopping) {
+        request->api->chores++;
+        loop_offload(&request->chore, discard_upload, on_upload_discarded, request);
+    } else {
+        free_request(request);
+    }
 }
 
 static size_t on_escaped(void *api, struct MHD_Connection *connection, char *text) {
@@ -229,7 +253,10 @@ struct api *api_open(struct scope *scope, const struct api_options *options, con
                         .connections = connections_open(scope, connections, err),
                         .waiting_most = connections / 2,
                         .streams_most = connections / 4};
-    int listener = api->connections ? listener_open(scope, options, &api->url, err) : -1;
+    if (!api->connections || !outbound_open(options, err))
+        return NULL;
+    api->callbacks = callbacks_open(scope, api, err);
+    int listener = api->callbacks ? listener_open(scope, options, &api->url, err) : -1;
     if (listener < 0)
         return NULL;
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (options->tls_certificate ? MHD_USE_TLS : 0);
@@ -266,11 +293,12 @@ static void log_end(const struct job_record *job) {
            failed ? error_kind_name(job->error.kind) : "");
 }
 
-static void on_job_changed(void *api, const struct job_record *job) {
+void api_note_job(struct api *api, const struct job_record *job) {
     events_note(api, job);
+    callbacks_note(api->callbacks, job);
     if (job_is_live(job))
         return;
-    execution_note_ended(api, job->number);
+    waiting_note_ended(api, job->number);
     log_end(job);
 }
 
@@ -280,7 +308,6 @@ static void on_job_committed(void *scheduler, int64_t number) {
 
 void api_attach(struct api *api, struct scheduler *scheduler) {
     api->scheduler = scheduler;
-    scheduler_listen(scheduler, on_job_changed, api);
     committer_listen(api->storage->committer, on_job_committed, scheduler);
 }
 
@@ -317,13 +344,14 @@ static void serve_requests(struct api *api) {
 double api_turn(struct api *api) {
     double next = events_turn(api);
     serve_requests(api);
+    next = fmin(next, waiting_turn(api));
+    next = fmin(next, callbacks_turn(api->callbacks));
     next = fmin(next, connections_sweep(api->connections));
     return fmin(next, clock_seconds() + seconds_to_next_turn(api));
 }
 
 void api_stop(struct api *api) {
     api->stopping = true;
-    execution_release_all(api);
 }
 
 bool api_has_stopped(const struct api *api) {

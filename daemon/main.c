@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "daemon/catalog.h"
+#include "daemon/fetch.h"
 #include "daemon/scheduler.h"
 #include "storage/backup.h"
 #include "storage/disk.h"
@@ -91,21 +92,43 @@ static void take_signal(int signals, struct scheduler *scheduler, bool *stopping
     *stopping = true;
 }
 
-static void run_loop(const struct storage *storage, struct api *api, struct scheduler *scheduler, int posted,
-                     int signals) {
+struct service {
+    const struct storage *storage;
+    struct api *api;
+    struct scheduler *scheduler;
+    struct fetcher *fetcher;
+    struct expiry expiry;
+};
+
+static void on_job_changed(void *context, const struct job_record *job) {
+    const struct service *service = context;
+    api_note_job(service->api, job);
+    fetcher_note(service->fetcher, job);
+}
+
+/* Jobs start before replies go out, so that the two overlap. Returns when to call again. */
+static double turn(struct service *service) {
+    double next = scheduler_turn(service->scheduler);
+    if (scheduler_has_stopped(service->scheduler)) {
+        fetcher_stop(service->fetcher);
+        api_stop(service->api);
+    } else {
+        next = fmin(next, expiry_turn(&service->expiry, service->storage));
+    }
+    next = fmin(next, fetcher_turn(service->fetcher));
+    return fmin(next, api_turn(service->api));
+}
+
+static void run_loop(struct service *service, int posted, int signals) {
     enum { POSTED, SIGNALS, HTTP };
+    struct api *api = service->api;
+    struct scheduler *scheduler = service->scheduler;
     struct pollfd watched[] = {{posted, POLLIN, 0}, {signals, POLLIN, 0}, {api_descriptor(api), POLLIN, 0}};
     double watchdog_next = 0;
-    struct expiry expiry = {0};
     for (bool announced = false, stopping = false;;) {
-        /* Jobs start before replies go out, so that the two overlap. */
-        double scheduler_next = scheduler_turn(scheduler);
-        if (scheduler_has_stopped(scheduler))
-            api_stop(api);
-        double api_next = api_turn(api);
-        if (scheduler_has_stopped(scheduler) && api_has_stopped(api) && !expiry.busy)
+        double next = turn(service);
+        if (api_has_stopped(api) && fetcher_has_stopped(service->fetcher) && !service->expiry.busy)
             return;
-        api_next = fmin(api_next, expiry_turn(&expiry, storage));
         if (!announced && scheduler_is_warm(scheduler)) {
             (void)sd_notifyf(false, "READY=1\nSTATUS=listening on %s", api_url(api));
             (void)printf("listening on %s\n", api_url(api));
@@ -113,7 +136,7 @@ static void run_loop(const struct storage *storage, struct api *api, struct sche
             announced = true;
         }
         watchdog_next = feed_watchdog(watchdog_next);
-        double wait = fmin(fmin(scheduler_next, api_next), watchdog_next) - clock_seconds();
+        double wait = fmin(next, watchdog_next) - clock_seconds();
         if (poll(watched, COUNT_OF(watched), (int)ceil(1000 * CLAMP(wait, 0, LONGEST_SLEEP_SECONDS))) <= 0)
             continue;
         if (watched[POSTED].revents)
@@ -138,13 +161,16 @@ static bool serve(const struct settings *settings, struct error *err) {
     struct api *api = storage ? api_open(&scope, &settings->api, storage, err) : NULL;
     catalog = api ? catalog_load(settings, err) : NULL;
     struct scheduler *scheduler = catalog ? scheduler_open(&scope, settings, storage, catalog, err) : NULL;
-    if (!scheduler)
+    struct service service = {.storage = storage, .api = api, .scheduler = scheduler};
+    service.fetcher = scheduler ? fetcher_open(&scope, &settings->api, storage, scheduler, err) : NULL;
+    if (!service.fetcher)
         return false;
+    scheduler_listen(scheduler, on_job_changed, &service);
     storage->limits = (struct user_limits){settings->quota_running, settings->quota_queued,
                                            settings->quota_disk_bytes, settings->expiry_seconds};
     api_attach(api, scheduler);
     log_setup(storage, catalog);
-    run_loop(storage, api, scheduler, posted, signals);
+    run_loop(&service, posted, signals);
     return true;
 }
 

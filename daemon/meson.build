@@ -10,3 +10,4 @@ daemon_sources += files('cluster.c', 'hostfile.c')
 
 launcher_sources = files('launcher/hearing.c', 'launcher/launch.c', 'launcher/main.c')
 loopback_sources = files('launcher/loopback.c')
+daemon_sources += files('fetch.c')

@@ -74,7 +74,7 @@ static bool find_entry(struct scope *scope, const char *root, const char *addres
     return FAIL(err, ERROR_NOT_FOUND, NULL, "%s does not exist.", address);
 }
 
-static void discard(void *context) {
+void upload_discard(void *context) {
     struct upload *upload = context;
     if (upload->draft)
         (void)unlink(upload->draft);
@@ -135,7 +135,7 @@ struct upload *upload_begin(struct scope *scope, const struct storage *storage, 
         (void)disk_fail(err, "store the upload");
         return NULL;
     }
-    return scope_defer(scope, discard, upload, err) &&
+    return scope_defer(scope, upload_discard, upload, err) &&
                    count_up_to(upload, (int64_t)LESSER(size, INT64_MAX / 1024), err)
                ? upload
                : NULL;
@@ -146,7 +146,7 @@ bool upload_write(struct upload *upload, const void *data, size_t size, struct e
     if ((upload->written <= upload->counted || count_up_to(upload, upload->written, err)) &&
         (disk_write(upload->descriptor, data, size) || disk_fail(err, "store the upload")))
         return true;
-    discard(upload);
+    upload_discard(upload);
     return false;
 }
 
@@ -203,7 +203,7 @@ static bool take_name(struct scope *scope, struct upload *upload, bool overwrite
 bool upload_finish(struct upload *upload, bool overwrite, enum upload_outcome *outcome, struct error *err) {
     SCOPED struct scope scope = {0};
     /* Freeing a large draft takes a while, so it happens here and not on the loop. */
-    if (!scope_defer(&scope, discard, upload, err))
+    if (!scope_defer(&scope, upload_discard, upload, err))
         return false;
     if (fsync(upload->descriptor) != 0)
         return disk_fail(err, "store the upload");

@@ -15,6 +15,9 @@ bool upload_conflict(const char *address, struct error *err);
 /* After a failure the upload's bytes are gone, and it takes no more. */
 bool upload_write(struct upload *upload, const void *data, size_t size, struct error *err);
 
+/* Does early, and on any thread, what closing the scope would do. It takes a `struct upload`. */
+void upload_discard(void *context);
+
 /* These two wait for the disk, and are safe on any thread. */
 bool upload_finish(struct upload *upload, bool overwrite, enum upload_outcome *outcome, struct error *err);
 bool upload_delete(const struct storage *storage, int64_t owner, const char *address, bool recursive,

@@ -65,7 +65,7 @@ def test_landing_links_lead_to_what_they_say(service):
         for method in ("GET", "HEAD"):
             assert service.request(method, link["href"]).expect(200).headers["Content-Type"].startswith(link["type"])
     classes = [name.rpartition("/")[2] for name in service.get("/conformance")["conformsTo"]]
-    assert classes == ["core", "ogc-process-description", "json", "oas30", "job-list", "dismiss"]
+    assert classes == ["core", "ogc-process-description", "json", "oas30", "job-list", "dismiss", "callback"]
 
 
 def test_links_follow_the_host_that_the_client_used(service):

@@ -88,7 +88,7 @@ def test_wrong_input_is_named(service, image, name, given, cause):
         ({"run": {"priority": "high"}}, "run.priority", "whole number"),
         ({"run": {"label": "two\nlines"}}, "run.label", "one line"),
         ({"run": {"label": "x" * 129}}, "run.label", "128 bytes"),
-        ({"subscriber": {}}, "subscriber", "no callbacks"),
+        ({"subscriber": []}, "subscriber", "must be an object"),
         ({"response": "json"}, "response", "document, raw"),
         ({"outputs": ["image"]}, "outputs", "an object"),
         ({"outputs": {"imge": {}}}, "outputs", 'Did you mean "image"?'),
