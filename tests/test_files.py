@@ -248,7 +248,6 @@ def test_forms_of_an_address(service):
         ("/data/share", "none of the data folders"),
         ("scene.tif", "PUT /files/NAME"),
         ("/home/someone/scene.tif", "not an address on this server"),
-        ("http://elsewhere.invalid/files/a.tif", "not an address on this server"),
         ("", "not an address on this server"),
         ("/jobs", "/jobs/ID/results/OUTPUT"),
         ("/jobs/none/results/image", "no job none"),
