@@ -234,6 +234,6 @@ bool pipeline_read(struct request *request, const json_t *process, struct error 
     *submission = (struct submission){
         .scope = &request->scope, .storage = request->api->storage, .owner = request->user};
     return read_key(request, body, err) &&
-           (submission->repeated ||
+           (submission->repeated || submission->follows ||
             (check_named(request, process, body, err) && read_job(request, process, body, err)));
 }

@@ -14,7 +14,8 @@
 struct claim {
     struct claim *next, **link; /* `link` is NULL once it is released */
     int64_t owner;
-    const json_t *keys;  /* of a submission: key to job id */
+    const json_t *keys; /* of a submission: key to job id */
+    const char *idempotency_key;
     const char *address; /* of a change */
     bool replaces;
 };

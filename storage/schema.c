@@ -66,7 +66,23 @@ static const char *const migrations[] = {
     "ALTER TABLE dependencies ADD field TEXT;"
     "CREATE TABLE holds (job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE, owner INTEGER NOT NULL,"
     "  key TEXT NOT NULL, PRIMARY KEY (job, key)) STRICT, WITHOUT ROWID;"
-    "CREATE INDEX holds_by_key ON holds (owner, key);",
+    "CREATE INDEX holds_by_key ON holds (owner, key);"
+
+    /* The jobs that schema 1 left unfinished get the rows that they would get now; see storage/holds.h.
+     * rtrim(T, replace(T, C, '')) is T up to and with its last C. */
+    "CREATE VIEW inputs AS SELECT number, owner, atom AS address,"
+    "  rtrim(atom, replace(atom, '/', '')) AS folder,"
+    "  lower(substr(atom, length(rtrim(atom, replace(atom, '/', ''))) + 1)) AS name"
+    "  FROM jobs JOIN documents ON job = number, json_tree(request, '$.inputs')"
+    "  WHERE status IN ('accepted', 'running') AND key = 'address';"
+    "INSERT OR IGNORE INTO dependencies SELECT inputs.number, jobs.number, NULL"
+    "  FROM inputs JOIN jobs ON id = substr(address, 7, 36) WHERE address GLOB '/jobs/*';"
+    "INSERT OR IGNORE INTO holds SELECT number, owner, value FROM inputs, json_each(json_array(address || "
+    "'/',"
+    "  folder || iif(instr(name, '.'), rtrim(name, replace(name, '.', '')), name || '.'),"
+    "  iif(name GLOB '*.txt' OR name GLOB '*.xml' OR name GLOB '*.json', folder || '.', NULL)))"
+    "  WHERE address GLOB '/files*';"
+    "DROP VIEW inputs;",
 };
 
 bool schema_migrate(struct database *database, struct error *err) {

@@ -34,8 +34,12 @@ static bool recall(struct database *database, struct submission *submission, str
 }
 
 bool submission_recall(struct submission *submission, struct error *err) {
+    for (const struct claim *claim = *submission->storage->claims; claim && submission->key;
+         claim = claim->next)
+        submission->follows |= claim->owner == submission->owner && claim->idempotency_key &&
+                               strcmp(claim->idempotency_key, submission->key) == 0;
     err->kind = ERROR_NONE;
-    return !submission->key ||
+    return !submission->key || submission->follows ||
            (recall(submission->storage->queue->database, submission, err, err) && err->kind == ERROR_NONE);
 }
 
@@ -160,7 +164,10 @@ static bool apply(struct database *database, struct change *change, struct error
         return false;
     if (submission->repeated)
         return true;
-    if (revoked)
+    if (submission->follows)
+        error_set(&change->error, ERROR_CONFLICT, "Idempotency-Key",
+                  "Another request with that key was refused just now. Send this one again.");
+    else if (revoked)
         error_set(&change->error, ERROR_UNAUTHORIZED, "Authorization", "That token has been revoked.");
     else
         (void)reserve_check(submission->storage->reserve, &change->error);
@@ -189,9 +196,11 @@ static void on_committed(void *context) {
 bool submission_commit(struct submission *submission, void (*done)(void *context), void *context,
                        struct error *err) {
     const struct storage *storage = submission->storage;
-    if (!quota_check(storage, submission->owner, 1, "Any result", err) ||
-        !holds_claim_keys(storage, submission->owner, submission->keys, &submission->claim, err))
+    if (!submission->follows &&
+        (!quota_check(storage, submission->owner, 1, "Any result", err) ||
+         !holds_claim_keys(storage, submission->owner, submission->keys, &submission->claim, err)))
         return false;
+    submission->claim.idempotency_key = submission->key;
     submission->done = done;
     submission->context = context;
     submission->change = (struct change){.kind = CHANGE_OTHER, .apply = apply};

@@ -13,6 +13,8 @@ struct submission {
     struct job_record
         job;       /* the last one added; once committed, with its number, or the one that had the key */
     bool repeated; /* the key had been used, so nothing was added */
+    bool follows;  /* a request with the same key is being committed, so add nothing, and commit to learn its
+                      fate */
     struct error error;
 
     struct submitted *first, *last;
@@ -23,7 +25,7 @@ struct submission {
     void *context;
 };
 
-/* Sets `repeated` and `job` if the key has been used. Fails if that was for another request. */
+/* Sets `repeated` and `job` if the key has been used, or `follows`. Fails if that was for another request. */
 bool submission_recall(struct submission *submission, struct error *err);
 
 /* Adds a job, after those whose outputs it takes. `saved` lists the addresses that it may save, or is NULL.

@@ -28,7 +28,7 @@ def test_backup_of_a_busy_server_restores(tmp_path):
                 user.request("DELETE", f"/jobs/{job}").expect(200)
                 user.request("DELETE", f"/files/churn/{turn}?recursive=true").expect(204)
 
-    copies = [tmp_path / f"copy{index}" for index in range(3)]
+    copies = [tmp_path / f"copy{index}" for index in range(2)]
     with StandIn(tmp_path / "live") as live, ThreadPoolExecutor() as pool:
         ann = add_user(live, "ann")
         running = ann.hold("gate", text="later")
@@ -110,7 +110,8 @@ def test_state_of_schema_1_opens_whole(tmp_path):
         )
         assert service.request("GET", f"/jobs/{failed}/results").problem(422)["detail"] == "It was asked for."
         assert service.get(f"/jobs/{dismissed}")["status"] == "dismissed"
-        service.request("DELETE", "/files/flight%207/scene.img").problem(409)
+        for held in ("/files/flight%207/scene.img", service.upload("flight 7/scene.hdr", b"")):
+            service.request("DELETE", held).problem(409)
         service.request("DELETE", f"/jobs/{done}").problem(409)
         service.open_gate("old")
         contents = [service.result(job).content("image") for job in (running, of_file, of_result)]

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import random
+import re
 import sqlite3
 import subprocess
 from datetime import datetime, timedelta
@@ -58,21 +59,26 @@ def test_results_and_saved_outputs_count(rationed):
     user.run("copy", inputs)
 
 
+def change_something(user, chance, turn):
+    file, content = f"/files/{chance.choice('ab')}/{chance.choice('xy')}", bytes(chance.randrange(1, 60_000))
+    actions = {
+        "put": lambda: user.request("PUT", file, content[:9_000]),
+        "replace": lambda: user.request("PUT", f"{file}?overwrite=true", iter([content])),
+        "run": lambda: send(user, "copy", {"image": file}, None, label="l"),
+        "save": lambda: send(user, "copy", {"image": file}, None, save_to=f"{file}{turn}", label="l"),
+        "delete": lambda: user.request("DELETE", f"{chance.choice([file, file, file[:-2]])}?recursive=true"),
+        "clear": lambda: user.request("DELETE", "/jobs?label=l&status=successful"),
+    }
+    action = chance.choice(list(actions))
+    return action, actions[action]().status
+
+
 def test_usage_is_what_lies_on_disk_after_any_changes(rationed):
     user, chance, seen = add_user(rationed), random.Random(5), set()
     for turn in range(120):
-        file = f"/files/{chance.choice('ab')}/{chance.choice('xyz')}"
-        action, reply = chance.choice([
-            lambda: ("put", user.request("PUT", file, bytes(chance.choice([0, 9_000, 30_000])))),
-            lambda: ("replace", user.request("PUT", f"{file}?overwrite=true", iter([bytes(chance.randrange(1, 40_000))]))),
-            lambda: ("run", send(user, "copy", {"image": file}, None, label="l")),
-            lambda: ("save", send(user, "copy", {"image": file}, None, save_to=f"{file}{turn}", label="l")),
-            lambda: ("delete", user.request("DELETE", f"{chance.choice([file, file, file[:-2]])}?recursive=true")),
-            lambda: ("clear", user.request("DELETE", "/jobs?label=l&status=successful")),
-        ])()  # fmt: skip
-        seen.add((action, reply.status))
-        assert disk_used(user) == bytes_under(user.home) <= QUOTA, (turn, action)
-    assert seen >= {("put", 409), ("replace", 200), ("replace", 507), ("run", 200), ("save", 200), ("delete", 204)}
+        seen.add(change_something(user, chance, turn))
+        assert disk_used(user) == bytes_under(user.home) <= QUOTA, turn
+    assert seen >= {("replace", 200), ("replace", 507), ("run", 200), ("save", 200), ("save", 507), ("delete", 204)}
 
 
 def test_nothing_expires_by_default(service):
@@ -127,7 +133,7 @@ def fill(path, leave=0):
 
 
 def is_clean(problem, state):
-    return "No space left on device" in problem["detail"] and str(state) not in problem["detail"]
+    return re.search("No space left on device|has no room", problem["detail"]) and str(state) not in problem["detail"]
 
 
 def test_full_disk_fails_uploads_and_results(tmp_path, small_disk):

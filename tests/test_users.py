@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -123,7 +124,7 @@ def test_data_folders_and_the_sandbox_follow_the_settings(lab, ann, bob):
         bob.request("GET", address).problem(404)
         assert bob.refuse("copy", {"image": address})["field"] == "image"
     arguments = bob.run("copy", {"image": "/data/team/a"}).report["arguments"]
-    readable = {Path(path) for option, path in zip(arguments, arguments[1:], strict=False) if option == "--read"}
+    readable = {Path(path) for option, path in itertools.pairwise(arguments) if option == "--read"}
     assert readable == {lab.folder / "team", lab.shared.path, bob.home / "files", bob.home / "results"}
     assert "the data folder whole overlaps" in lab.log()
 
