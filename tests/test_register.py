@@ -32,7 +32,7 @@ def test_random_transforms_come_within_a_twentieth_of_a_pixel(server, folder, de
     assert "shift_pixels" not in report
 
 
-@pytest.mark.parametrize("scale", [0.5, 1, 2])
+@pytest.mark.parametrize("scale", [pytest.param(0.5, marks=pytest.mark.slow), 1, 2])
 def test_a_shift_along_the_axes_has_no_bias(server, folder, device, data, scale):
     """Here every pixel has the same fraction, so the errors of interpolation do not average out."""
     cube = np.load(data("hyperspectral/indian_pines/Indian_pines_corrected.npy").path)[..., ::16].astype("f4")
@@ -92,6 +92,7 @@ def test_partial_overlap(server, folder, device, centre, angle, share):
     assert report["overlap"] == pytest.approx(share, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_stretch_is_refused_unless_the_transform_is_affine(server, folder, device):
     scene, shape = ground((260, 260, 1), 10), (220, 220)
     true = similarity(1, 10, shape, (130, 130)) @ np.array([[1.03, 0.02, -4], [0, 0.97, 3], [0, 0, 1]])
@@ -148,6 +149,7 @@ def test_unrelated_parts_of_a_real_scene_are_refused(server, folder, device, dat
     ("fill", "bands", "grain", "share"),
     [(-9999, 1, 6, 0.25), (0, 20, 6, 0.25), (65535, 3, 0.3, 0.1), (-9999, 1, 1, 0.002)],
 )
+@pytest.mark.slow
 def test_a_shared_mask_of_undeclared_fill_is_not_matched(server, folder, device, fill, bands, grain, share):
     blobs = ground((150, 150, 1), 20, grain=grain)
     mask = blobs > np.quantile(blobs, 1 - share)
