@@ -23,11 +23,12 @@ def training_set(cube: Any, labels: Any) -> tuple[Any, Any]:
     return samples.astype(np.float32), labels[rows, columns].astype(np.int64) - 1
 
 
-def torch_network(torch: Any) -> Any:
-    nn = torch.nn
+def torch_network(torch: Any, bands: int = 200, classes: int = 16, activation: Any = None) -> Any:
+    nn, length = torch.nn, min(19, bands)
+    activation, pooled = activation or nn.Tanh, ((bands - length) // 2 + 2) // 2
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
-    convolution = [nn.Conv1d(9, 20, 19, 2), nn.MaxPool1d(2, ceil_mode=True), nn.Tanh(), nn.Flatten()]
-    return nn.Sequential(*convolution, nn.Linear(920, 100), nn.Tanh(), nn.Linear(100, 16))
+    convolution = [nn.Conv1d(9, 20, length, 2), nn.MaxPool1d(2, ceil_mode=True), activation(), nn.Flatten()]
+    return nn.Sequential(*convolution, nn.Linear(20 * pooled, 100), activation(), nn.Linear(100, classes))
 
 
 def torch_step_seconds(torch: Any, samples: Any, classes: Any, device: str) -> float:

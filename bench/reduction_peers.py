@@ -1,5 +1,5 @@
 """KPCA, ISOMAP and PCA as a PyTorch user would write them for a GPU, each at its best settings. The arrays start
-in pinned host memory and end in host memory."""
+on the device or in pinned host memory, and end in host memory. KPCA also runs on a CPU, from memory not pinned."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 import tifffile
 
-COMPONENTS, NEIGHBOURS, BLOCK = 10, 15, 32
+COMPONENTS, NEIGHBOURS, SPARE_VECTORS = 10, 15, 22
 
 RELAX = r"""
 extern "C" __global__ void relax(float *paths, const int *starts, const int *ends, const float *lengths, int count,
@@ -26,37 +26,41 @@ extern "C" __global__ void relax(float *paths, const int *starts, const int *end
 
 
 def standardised(pinned: Any) -> Any:
-    pixels = pinned.cuda(non_blocking=True)
+    pixels = pinned.cuda(non_blocking=True) if pinned.is_pinned() else pinned
     return (pixels - pixels.mean(0)) / pixels.std(0, correction=0)
 
 
-def subspace_iteration(torch: Any, multiply: Callable[[Any], Any], order: int, passes: int) -> tuple[Any, Any]:
-    product = torch.randn(order, BLOCK, device="cuda")
+def subspace_iteration(
+    torch: Any, multiply: Callable[[Any], Any], pixels: Any, passes: int, count: int
+) -> tuple[Any, Any]:
+    product = torch.randn(len(pixels), count + max(SPARE_VECTORS, count), device=pixels.device)
     for _ in range(passes):
         centred = product - product.mean(0)
         factor = torch.linalg.cholesky(centred.double().T @ centred.double())
         basis = centred @ torch.linalg.inv(factor).T.float()
         product = multiply(basis)
     values, vectors = torch.linalg.eigh(basis.T @ product)
-    return values.flip(0)[:COMPONENTS].cpu().numpy(), (basis @ vectors.flip(1)[:, :COMPONENTS]).cpu().numpy()
+    return values.flip(0)[:count].cpu().numpy(), (basis @ vectors.flip(1)[:, :count]).cpu().numpy()
 
 
 def gaussian(rows: Any, columns: Any) -> Any:
-    squares = rows.square().sum(1)[:, None] + columns.square().sum(1) - 2 * (rows @ columns.T)
-    return (squares / -rows.shape[1]).exp()
+    squares, gamma = rows.square().sum(1)[:, None] + columns.square().sum(1), 1 / rows.shape[1]
+    return squares.addmm_(rows, columns.T, beta=-gamma, alpha=2 * gamma).exp_()
 
 
-def kpca(torch: Any, kernel: Callable[[Any, Any], Any], pinned: Any, tf32: bool) -> tuple[Any, Any]:
+def kpca(
+    torch: Any, kernel: Callable[[Any, Any], Any], pinned: Any, tf32: bool, count: int = COMPONENTS
+) -> tuple[Any, Any]:
     """It stores the matrix where that fits, and otherwise makes it again in tiles for each pass."""
     torch.backends.cuda.matmul.allow_tf32 = tf32
     pixels = standardised(pinned)
     if len(pixels) < 50000:
-        return subspace_iteration(torch, kernel(pixels, pixels).matmul, len(pixels), 6)
+        return subspace_iteration(torch, kernel(pixels, pixels).matmul, pixels, 6, count)
     tiles = pixels.split(4205)
-    return subspace_iteration(torch, lambda v: torch.cat([kernel(t, pixels) @ v for t in tiles]), len(pixels), 5)
+    return subspace_iteration(torch, lambda v: torch.cat([kernel(t, pixels) @ v for t in tiles]), pixels, 5, count)
 
 
-def isomap(torch: Any, cupy: Any, pinned: Any) -> tuple[Any, Any]:
+def isomap(torch: Any, cupy: Any, pinned: Any, components: int = COMPONENTS) -> tuple[Any, Any]:
     torch.backends.cuda.matmul.allow_tf32 = False
     pixels = standardised(pinned)
     count = len(pixels)
@@ -70,7 +74,7 @@ def isomap(torch: Any, cupy: Any, pinned: Any) -> tuple[Any, Any]:
     while fell.item():
         fell.fill(0)
         relax((count, -(-count // 256)), (256,), arguments)
-    return subspace_iteration(torch, paths.square_().mul_(-0.5).matmul, count, 10)
+    return subspace_iteration(torch, paths.square_().mul_(-0.5).matmul, pixels, 10, components)
 
 
 def pca(torch: Any, source: Path, pinned: Any, target: Path) -> Any:

@@ -31,14 +31,18 @@ def with_lda(scores: Features) -> Features:
     return features
 
 
+def torch_basis(torch: Any, vectors: Any, count: int) -> tuple[Any, Any]:
+    """The mean and the principal axes."""
+    return vectors.mean(0), torch.pca_lowrank(vectors, min(count + 16, len(vectors)), niter=4)[2][:, :count]
+
+
 def torch_features(torch: Any, device: str) -> dict[str, Features]:
     """They take tensors, which should be pinned."""
     torch.backends.cuda.matmul.allow_tf32 = True
 
     def pca(training: Any, _: Any, test: Any) -> tuple[Any, Any]:
         x, t = training.to(device), test.to(device)
-        mean = x.mean(0)
-        basis = torch.pca_lowrank(x, COMPONENTS + 16, niter=4)[2][:, :COMPONENTS]
+        mean, basis = torch_basis(torch, x, COMPONENTS)
         return ((x - mean) @ basis).cpu().numpy(), ((t - mean) @ basis).cpu().numpy()
 
     def nmf(training: Any, _: Any, test: Any) -> tuple[Any, Any]:

@@ -1,0 +1,87 @@
+"""What the hardware can do, and how much memory a job takes."""
+
+import contextlib
+import functools
+import mmap
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from common import peak_megabytes, timed
+
+PROBE_BYTES = 256 << 20
+
+
+@functools.cache
+def disk_seconds(folder: Path, size: int) -> float:
+    """To write and sync a new file: the quicker of through the page cache and past it."""
+    probe, block = folder / "probe", min(-(-size // 4096) * 4096, PROBE_BYTES)
+    content = mmap.mmap(-1, block)
+    content.write(os.urandom(4096) * (block // 4096))
+
+    def write(flags: int) -> None:
+        file = os.open(probe, os.O_WRONLY | os.O_CREAT | flags)
+        os.write(file, content)
+        os.fsync(file)
+        os.close(file)
+
+    seconds = []
+    for flags in (0, os.O_DIRECT):
+        with contextlib.suppress(OSError):  # some file systems have no direct writes
+            seconds.append(timed(functools.partial(write, flags), 2, 0, lambda: probe.unlink(missing_ok=True))[0])
+    probe.unlink()
+    return min(seconds) * max(size / block, 1)
+
+
+@functools.cache
+def copy_rate(device: str) -> float:
+    """Bytes a second from host memory to that device's."""
+    source = torch.ones(PROBE_BYTES, dtype=torch.uint8, pin_memory=device == "cuda")
+    target = torch.empty_like(source, device=device)
+    return PROBE_BYTES / timed(lambda: int(target.copy_(source)[0]))[0]
+
+
+@functools.cache
+def product_rate(device: str) -> float:
+    """Operations a second in a large matrix product: half precision on a GPU, single on a CPU."""
+    side, kind = (8192, torch.half) if device == "cuda" else (2048, torch.float)
+    matrix = torch.randn(side, side, dtype=kind, device=device)
+    return 2 * side**3 / timed(lambda: float((matrix @ matrix)[0, 0]), 3)[0]
+
+
+def floor(folder: Path, device: str, read: int, written: int, operations: float) -> tuple[float, str]:
+    """The seconds that the slowest of the job's needs takes alone, and which that is."""
+    return max(
+        (disk_seconds(folder, max(written, 1)), "disk"),
+        (read / copy_rate("cpu"), "memory"),
+        (read / copy_rate(device), "PCIe" if device == "cuda" else "memory"),
+        (operations / product_rate(device), "products"),
+    )
+
+
+def gpu_bytes_of_others() -> int:
+    free, total = torch.cuda.mem_get_info()
+    return int(total - free - torch.cuda.memory_reserved())
+
+
+def worker_megabytes(work: Callable[[], object], workers: Sequence[int], gpu_before: int | None) -> tuple[float, float]:
+    """The largest worker's peak host memory during the work, and the peak GPU memory beyond `gpu_before`."""
+    for worker in workers:
+        Path(f"/proc/{worker}/clear_refs").write_text("5")
+    thread, peak = threading.Thread(target=work), 0
+    thread.start()
+    while thread.is_alive():
+        peak = max(peak, 0 if gpu_before is None else gpu_bytes_of_others() - gpu_before)
+        thread.join(0.001)
+    return max(map(peak_megabytes, workers)), peak / 1e6
+
+
+def own_megabytes(work: Callable[[], object], device: str) -> tuple[float, float]:
+    """This process's peak host memory during the work, and PyTorch's on the GPU."""
+    Path("/proc/self/clear_refs").write_text("5")
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+    work()
+    return peak_megabytes(os.getpid()), torch.cuda.max_memory_allocated() / 1e6 if device == "cuda" else 0
