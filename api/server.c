@@ -17,7 +17,6 @@
 #include "storage/upload.h"
 #include "storage/users.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -283,14 +282,14 @@ struct api *api_open(struct scope *scope, const struct api_options *options, con
 }
 
 /* A failure is the administrator's business when it is the server's fault. */
-static void log_end(const struct job_record *job) {
+static void log_end(const struct api *api, const struct job_record *job) {
     bool failed = job->status == JOB_FAILED;
     double seconds = job->started ? (double)(job->finished - job->started) / TIMESTAMP_SECOND : 0;
     log_at(failed && error_kind_status(job->error.kind) >= MHD_HTTP_INTERNAL_SERVER_ERROR ? LOG_ERR
                                                                                           : LOG_INFO,
-           "job=%s user=%" PRId64 " process=%s status=%s device=%s seconds=%.3f%s%s", job->id, job->owner,
-           job->process, job_status_name(job->status), job->device, seconds, failed ? " error=" : "",
-           failed ? error_kind_name(job->error.kind) : "");
+           "job=%s user=%s process=%s status=%s device=%s seconds=%.3f%s%s", job->id,
+           users_get(api->storage, job->owner)->name, job->process, job_status_name(job->status), job->device,
+           seconds, failed ? " error=" : "", failed ? error_kind_name(job->error.kind) : "");
 }
 
 void api_note_job(struct api *api, const struct job_record *job) {
@@ -299,7 +298,7 @@ void api_note_job(struct api *api, const struct job_record *job) {
     if (job_is_live(job))
         return;
     waiting_note_ended(api, job->number);
-    log_end(job);
+    log_end(api, job);
 }
 
 static void on_job_committed(void *scheduler, int64_t number) {

@@ -103,7 +103,7 @@ static void remove_results(void *context) {
     const struct attempt *attempt = context;
     struct error err;
     if (!results_remove(attempt->storage, attempt->job.owner, attempt->job.id, &err))
-        log_line("job %s: %s", attempt->job.id, err.detail);
+        log_error("job %s: %s", attempt->job.id, err.detail);
 }
 
 static void on_over(void *context) {
@@ -114,7 +114,7 @@ static void on_over(void *context) {
 static void on_committed(void *context) {
     struct attempt *attempt = context;
     if (attempt->settle.error.kind != ERROR_NONE) {
-        log_line("job %s: %s", attempt->job.id, attempt->settle.error.detail);
+        log_error("job %s: %s", attempt->job.id, attempt->settle.error.detail);
         attempt->deadline = clock_seconds() + COMMIT_RETRY_SECONDS;
     } else if (!attempt->settle.applied && attempt->job.status == JOB_SUCCESSFUL) {
         loop_offload(&attempt->chore, remove_results, on_over, attempt);

@@ -23,6 +23,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+enum { STOP_SECONDS = 30 }; /* that stopping may take after the drain */
 enum { EXIT_USAGE = 2, LONGEST_SLEEP_SECONDS = 3600 };
 
 /* Before any thread starts, so that all of them leave these signals to the loop. */
@@ -79,7 +80,7 @@ static double feed_watchdog(double due) {
 }
 
 /* The first SIGTERM drains. A second one, or SIGINT, stops at once. */
-static void take_signal(int signals, struct scheduler *scheduler, bool *stopping) {
+static void take_signal(int signals, struct scheduler *scheduler, int drain_seconds, bool *stopping) {
     struct signalfd_siginfo heard = {0};
     if (read(signals, &heard, sizeof heard) == sizeof heard && heard.ssi_signo == SIGTERM && !*stopping) {
         log_line("stopping once the running jobs have ended; a second signal stops at once");
@@ -88,11 +89,13 @@ static void take_signal(int signals, struct scheduler *scheduler, bool *stopping
         log_line("stopping; unfinished jobs will run at the next start");
         scheduler_stop(scheduler);
     }
-    (void)sd_notify(false, "STOPPING=1");
+    (void)sd_notifyf(false, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%lld",
+                     1000000LL * drain_seconds + 1000000LL * STOP_SECONDS);
     *stopping = true;
 }
 
 struct service {
+    const struct settings *settings;
     const struct storage *storage;
     struct api *api;
     struct scheduler *scheduler;
@@ -142,7 +145,7 @@ static void run_loop(struct service *service, int posted, int signals) {
         if (watched[POSTED].revents)
             loop_run_posted();
         if (watched[SIGNALS].revents) {
-            take_signal(signals, scheduler, &stopping);
+            take_signal(signals, scheduler, service->settings->drain_seconds, &stopping);
             announced = true;
         }
     }
@@ -161,7 +164,7 @@ static bool serve(const struct settings *settings, struct error *err) {
     struct api *api = storage ? api_open(&scope, &settings->api, storage, err) : NULL;
     catalog = api ? catalog_load(settings, err) : NULL;
     struct scheduler *scheduler = catalog ? scheduler_open(&scope, settings, storage, catalog, err) : NULL;
-    struct service service = {.storage = storage, .api = api, .scheduler = scheduler};
+    struct service service = {.settings = settings, .storage = storage, .api = api, .scheduler = scheduler};
     service.fetcher = scheduler ? fetcher_open(&scope, &settings->api, storage, scheduler, err) : NULL;
     if (!service.fetcher)
         return false;

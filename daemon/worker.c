@@ -36,7 +36,7 @@ bool worker_send(struct worker *worker, const json_t *message) {
         return false;
     if (message_send(worker->channel, message, &err))
         return true;
-    log_line("worker %d: %s", (int)worker->process, err.detail);
+    log_warning("worker %d: %s", (int)worker->process, err.detail);
     worker_kill(worker);
     return false;
 }
@@ -74,7 +74,7 @@ static void *read_messages(void *context) {
         worker->message = message_receive(worker->channel, &err);
         open = worker->message;
         if (err.kind != ERROR_NONE)
-            log_line("worker %d: %s", (int)worker->process, err.detail);
+            log_warning("worker %d: %s", (int)worker->process, err.detail);
         worker->call = (struct call){on_message, worker, NULL};
         loop_post(&worker->call);
         (void)TEMP_FAILURE_RETRY(sem_wait(&worker->handled));

@@ -14,7 +14,7 @@ static void on_swept(void *context) {
     const struct dismissal *swept = &expiry->dismissal;
     expiry->busy = false;
     if (swept->error.kind != ERROR_NONE)
-        log_line("expiry: %s", swept->error.detail);
+        log_error("expiry: %s", swept->error.detail);
     else if (swept->deleted)
         log_line("%" PRId64 " jobs expired", swept->deleted);
     if (swept->error.kind == ERROR_NONE && swept->deleted == DISMISSAL_BATCH)
