@@ -57,7 +57,8 @@ def envi():
         "data gain values = {1, 2, 3}\ndata offset values = {0, 0, 1}\nheader offset = 7\nfile compression = 0",
     ]
     for interleave, code, extra in zip(["bsq", "bil", "BIP"], [1, 12, 4], extras, strict=True):
-        yield f"samples = 2\nlines = 4\nbands = 3\ndata type = {code}\ninterleave = {interleave}\nbyte order = 1\n{extra}"
+        layout = f"data type = {code}\ninterleave = {interleave}\nbyte order = 1"
+        yield f"samples = 2\nlines = 4\nbands = 3\n{layout}\n{extra}"
 
 
 def mat():

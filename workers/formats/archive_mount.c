@@ -155,9 +155,9 @@ static bool reads_in_place(const struct member *member, const char **earlier, in
 static bool survey(struct unpacking *self, enum archive_kind kind, struct error *err) {
     SCOPED struct scope local = {0};
     struct archive_reader *reader = archive_reader_open(&local, self->file, err);
-    const char *names[FEW_MEMBERS];
+    const char **names = SCOPE_NEW(&local, const char *, FEW_MEMBERS, err);
     self->in_place = kind == ARCHIVE_TAR;
-    for (struct member member; reader && archive_reader_next(reader, &member, err); self->count++) {
+    for (struct member member; reader && names && archive_reader_next(reader, &member, err); self->count++) {
         if (member.type == MEMBER_END)
             return true;
         if (!check_member(self->file, &member, err) ||
@@ -179,7 +179,7 @@ static int unpack_share(struct unpacking *self, struct error *err) {
     struct archive_reader *reader = archive_reader_open(&local, self->file, err);
     if (!reader)
         return 0;
-    struct member member = {MEMBER_END};
+    struct member member = {.type = MEMBER_END};
     for (int wanted, passed = 0; (wanted = self->next++) < self->count;) {
         for (; passed <= wanted; passed++)
             if (!archive_reader_next(reader, &member, err) ||

@@ -205,7 +205,7 @@ static bool is_plain(struct archive *archive, struct archive_entry *entry, const
 
 bool archive_reader_next(struct archive_reader *reader, struct member *member, struct error *err) {
     struct archive_entry *entry;
-    *member = (struct member){MEMBER_END};
+    *member = (struct member){.type = MEMBER_END};
     int status = archive_read_next_header(reader->archive, &entry);
     if (status == ARCHIVE_EOF)
         return check_end(reader, err);
