@@ -166,7 +166,8 @@ bool files_begin_put(struct request *request, uint64_t size, struct error *err) 
         return FAIL(err, ERROR_REQUEST, "Content-Type",
                     "Send the file as the raw body, as curl -T does, not as a form.");
     struct options *options = read_options(request, err);
-    if (!options || !holds_check(request->api->storage, request->user, request->path, &options->held, err))
+    if (!options ||
+        !holds_check(request->api->storage, request->user, request->path, true, &options->held, err))
         return false;
     if (!may_replace(options) && !check_early_conflict(request, size, err))
         return explain_conflict(options, err);
@@ -194,7 +195,7 @@ static bool reply_uploaded(struct request *request, struct error *err) {
 
 bool files_put(struct request *request, struct error *err) {
     struct options *options = request->state;
-    if (!holds_check(request->api->storage, request->user, request->path, &options->held, err))
+    if (!holds_check(request->api->storage, request->user, request->path, true, &options->held, err))
         return false;
     change_file(request, may_replace(options), finish_upload, reply_uploaded);
     return true;
@@ -211,7 +212,8 @@ static bool reply_deleted(struct request *request, struct error *err) {
 
 bool files_delete(struct request *request, struct error *err) {
     struct options *options = read_options(request, err);
-    if (!options || !holds_check(request->api->storage, request->user, request->path, &options->held, err))
+    if (!options ||
+        !holds_check(request->api->storage, request->user, request->path, false, &options->held, err))
         return false;
     if (options->held.kind != ERROR_NONE) {
         *err = options->held;

@@ -156,7 +156,8 @@ bool users_post(struct request *request, struct error *err) {
     json_t *body =
         users_check_administrator(request, err) ? request_json(request, "{\"name\": \"NAME\"}", err) : NULL;
     const char *name = json_member_text(body, "name");
-    if (!body || !json_keep(&request->scope, body, err) || !check_name(name, err))
+    if (!body || !json_keep(&request->scope, body, err) || !check_name(name, err) ||
+        !storage_check_hidden(request->api->storage, err))
         return false;
     if (json_object_size(body) > 1)
         return FAIL(err, ERROR_INPUT, "body",

@@ -186,8 +186,8 @@ bool holds_claim_keys(const struct storage *storage, int64_t owner, const json_t
     return true;
 }
 
-bool holds_check(const struct storage *storage, int64_t owner, const char *address, struct error *held,
-                 struct error *err) {
+bool holds_check(const struct storage *storage, int64_t owner, const char *address, bool adding,
+                 struct error *held, struct error *err) {
     struct name name;
     char id[JOB_ID_SIZE];
     if (!examine(storage, owner, address, &name, err))
@@ -196,7 +196,7 @@ bool holds_check(const struct storage *storage, int64_t owner, const char *addre
     if (!find_holder(storage, owner, covering, tree_key(&name, name.length).text, id, err))
         return false;
     *held = (struct error){0};
-    if (!*id)
+    if (!*id || (!name.exists && !adding))
         return true;
     error_set(name.exists ? held : err, ERROR_CONFLICT, NULL,
               "%s cannot be %s: job %s needs it, or its folder, as it is. Wait for the job, or cancel it.",

@@ -33,9 +33,9 @@ bool holds_claim_keys(const struct storage *storage, int64_t owner, const json_t
                       struct error *err);
 
 /* Sets `held` to the conflict that replacing or deleting the file would be, or to ERROR_NONE. Fails when
- * there is no such file and none may be added. */
-bool holds_check(const struct storage *storage, int64_t owner, const char *address, struct error *held,
-                 struct error *err);
+ * `adding`, if there is no such file and none may be added. */
+bool holds_check(const struct storage *storage, int64_t owner, const char *address, bool adding,
+                 struct error *held, struct error *err);
 
 /* Keeps jobs off the address while it changes. */
 void holds_claim_file(const struct storage *storage, int64_t owner, const char *address, bool replaces,

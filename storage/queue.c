@@ -90,15 +90,6 @@ bool queue_each_accepted(struct queue *queue, job_visitor *visit, void *context,
                      visit, context, err);
 }
 
-bool queue_each_dependant(struct queue *queue, int64_t number, job_visitor *visit, void *context,
-                          struct error *err) {
-    return visit_all(DATABASE_QUERY(queue->database, err,
-                                    SELECT_JOBS
-                                    "WHERE number IN (SELECT job FROM dependencies WHERE needs = ?1)",
-                                    INTEGER(number)),
-                     visit, context, err);
-}
-
 bool queue_each_need(struct queue *queue, int64_t number, job_visitor *visit, void *context,
                      struct error *err) {
     return visit_all(DATABASE_QUERY(queue->database, err,

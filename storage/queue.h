@@ -28,12 +28,9 @@ bool queue_get(struct queue *queue, int64_t number, struct job_record *job, stru
 bool queue_find(struct queue *queue, int64_t owner, const char *id, struct job_record *job,
                 struct error *err);
 
-/* These visit, oldest first, every accepted job; the live jobs that take a job's outputs; and the jobs whose
- * outputs a live job takes. */
+/* These visit, oldest first, every accepted job; and the jobs whose outputs a live job takes. */
 typedef void job_visitor(void *context, const struct job_record *job);
 bool queue_each_accepted(struct queue *queue, job_visitor *visit, void *context, struct error *err);
-bool queue_each_dependant(struct queue *queue, int64_t number, job_visitor *visit, void *context,
-                          struct error *err);
 bool queue_each_need(struct queue *queue, int64_t number, job_visitor *visit, void *context,
                      struct error *err);
 

@@ -1,5 +1,6 @@
 #include "storage/quota.h"
 
+#include "base/size_text.h"
 #include "storage/disk.h"
 #include "storage/reserve.h"
 #include "storage/users.h"
@@ -10,11 +11,9 @@ static bool fits(const struct storage *storage, int64_t used, int64_t bytes, con
                  struct error *err) {
     if (!storage->limits.disk_bytes || bytes <= storage->limits.disk_bytes - used)
         return true;
-    return FAIL(
-        err, ERROR_DISK_QUOTA, NULL,
-        "%s would pass your disk quota: you use %.6g MB of %.6g MB, and it needs at least %.6g MB more. "
-        "Delete files or jobs first.",
-        what, (double)used / 1e6, (double)storage->limits.disk_bytes / 1e6, (double)bytes / 1e6);
+    return FAIL(err, ERROR_DISK_QUOTA, NULL,
+                "%s would take you to at least %s, past your disk quota of %s. Delete files or jobs first.",
+                what, size_text(used + bytes).text, size_text(storage->limits.disk_bytes).text);
 }
 
 bool quota_check(const struct storage *storage, int64_t owner, int64_t bytes, const char *what,

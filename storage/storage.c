@@ -1,5 +1,6 @@
 #include "storage/storage.h"
 
+#include "base/common.h"
 #include "storage/backup.h"
 #include "storage/disk.h"
 #include "storage/reserve.h"
@@ -76,6 +77,42 @@ bool storage_data_is_open(const struct storage *storage, int64_t user, const str
             !is_listed(inner, name))
             return false;
     return is_listed(folder, name) && !storage_data_is_private(storage, folder);
+}
+
+/* Relative entries and absent folders open nothing. */
+static bool is_under_any(const char *path, const char *folders) {
+    SCOPED struct scope scope = {0};
+    struct error ignored;
+    for (char *rest = folders ? scope_printf(&scope, &ignored, "%s", folders) : NULL; rest;) {
+        const char *folder = strsep(&rest, ":");
+        const char *real = folder[0] == '/' ? disk_real_path(&scope, folder, &ignored) : NULL;
+        if (real && overlap(path, real))
+            return true;
+    }
+    return false;
+}
+
+static bool check_hidden(const char *path, const char *what, const char *name, struct error *err) {
+    const char *lists[] = {"/usr:/lib:/lib64", getenv("LD_LIBRARY_PATH"), getenv("PROJ_DATA"),
+                           getenv("PROJ_LIB"), getenv("GDAL_DATA")};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        if (is_under_any(path, lists[i]))
+            return FAIL(err, ERROR_CONFLICT, NULL,
+                        "The %s%s lies where every worker reads its libraries, so it could not be kept from "
+                        "other users. "
+                        "Move it out of /usr, /lib, and the folders in LD_LIBRARY_PATH, PROJ_DATA, PROJ_LIB "
+                        "and GDAL_DATA.",
+                        what, name);
+    return true;
+}
+
+bool storage_check_hidden(const struct storage *storage, struct error *err) {
+    for (const struct data_folder *folder = storage->data; folder < storage->data + storage->data_count;
+         folder++)
+        if (folder->users && !check_hidden(folder->path, "data folder ", folder->name, err))
+            return false;
+    return check_hidden(storage->state, "state folder", "", err) &&
+           check_hidden(storage->store, "store", "", err);
 }
 
 /* Returns the folder's real path. */
@@ -192,7 +229,8 @@ struct storage *storage_open(struct scope *scope, const char *state, const char 
         !open_database(scope, storage, err) || !users_load(scope, storage, err))
         return NULL;
     for (struct user *user = storage->users; user; user = user->next)
-        if (!tidy_user(storage, user, err))
+        if (!tidy_user(storage, user, err) ||
+            (user->id != USER_ADMIN && !user->purged && !storage_check_hidden(storage, err)))
             return NULL;
     (void)reserve_check(storage->reserve, &(struct error){0});
     return storage;

@@ -48,6 +48,10 @@ struct storage *storage_open(struct scope *scope, const char *state, const char 
 bool storage_data_is_open(const struct storage *storage, int64_t user, const struct data_folder *folder);
 bool storage_data_is_private(const struct storage *storage, const struct data_folder *folder);
 
+/* Every worker may read the folders of the system's libraries, as workers/sandbox.c lists them. Fails when
+ * something private lies there, so that the server must have no user but the administrator. */
+bool storage_check_hidden(const struct storage *storage, struct error *err);
+
 enum area { AREA_FILES, AREA_RESULTS, AREA_SCRATCH, AREA_INCOMING };
 
 /* The path of `name` in one of a user's folders, or of that folder when `name` is NULL. */

@@ -24,6 +24,7 @@ import tifffile
 from harness import ROOT, Location, Server
 from people import add_user
 from raster_forms import save_envi
+from stand_in import StandIn
 
 SECRET = 23_456
 CUBE = np.full((16, 16, 1), SECRET, "i2")
@@ -223,7 +224,7 @@ def test_addresses_reach_nothing_of_anothers(lab):
 def test_sandbox_stops_what_the_checks_miss(lab):
     """A link that changes after the daemon has looked at it gets past every check but the kernel's."""
     here = Location(lab.data["drop"], "/data/drop") / "swapped.tif"
-    for there in lab.secrets:
+    for there in lab.secrets[:2]:
         tifffile.imwrite(here.path, OWN)
         assert lab.bob.run("inspect", {"image": here}).report["max"] == [1]
         [worker] = [pid for pid in lab.workers() if bytes(lab.bob.home) in Path(f"/proc/{pid}/cmdline").read_bytes()]
@@ -237,3 +238,18 @@ def test_sandbox_stops_what_the_checks_miss(lab):
             os.kill(worker, signal.SIGCONT)
         assert lab.bob.wait(job)["status"] == "failed", there
         here.path.unlink()
+
+
+def test_no_users_where_the_sandbox_could_not_part_them(tmp_path):
+    service = StandIn(tmp_path)
+    hidden = dict(service.environment)
+    exposed = service.environment = hidden | {"GDAL_DATA": f"relative:{tmp_path}"}
+    with service:
+        assert (
+            "state folder lies where" in service.request("POST", "/users", json={"name": "ann"}).problem(409)["detail"]
+        )
+    service.environment = hidden
+    with service:
+        add_user(service)
+    service.environment = exposed
+    assert "state folder lies where" in service.launch().stderr

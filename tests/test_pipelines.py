@@ -177,6 +177,7 @@ def test_inputs_of_a_live_job_stay_as_they_are(service, name, given, held, free)
         assert service.request("PUT", f"{address}?overwrite=true", b"old").json()["outcome"] == "unchanged"
     service.request("DELETE", f"/files/{name}/?recursive=true").problem(409)
     assert service.request("PUT", f"/files/{name}/chips/new.png", b"new").status == (409 if "chips" in given else 201)
+    service.request("DELETE", f"/files/{name}/chips/absent").problem(404)
     for file in free:
         service.request("PUT", f"/files/{name}/{file}?overwrite=true", b"new").expect(200)
         service.request("DELETE", f"/files/{name}/{file}").expect(204)
@@ -275,6 +276,13 @@ def test_pipeline_holds_key_and_saving_survive_a_kill(tmp_path):
         assert (
             service.request("GET", "/files/out/image.tif").content == service.result(job).content("image") == b"whole"
         )
+
+
+def test_queue_quota_takes_or_refuses_a_nest_whole(tmp_path):
+    with StandIn(tmp_path, config="[quota]\nqueued = 3") as service:
+        send(service, "copy", {"image": nest(3)}).problem(429)
+        assert listed(service) == []
+        assert service.run("copy", {"image": nest(2)}).content("image") == b"t"
 
 
 def test_idempotency_key(service, name):

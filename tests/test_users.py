@@ -11,7 +11,7 @@ import pytest
 from event_stream import EventStream, dial
 from harness import wait_until
 from people import add_user, disk_used, listed, names, output, start
-from stand_in import StandIn
+from stand_in import ASYNC, StandIn
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +111,11 @@ def test_each_sees_only_their_own_and_the_administrator_every_job(lab, ann, bob)
         assert [status["jobID"] for status in listed(lab, f"owner=*&{query}")[:2]] == [own, job]
     assert bob.request("DELETE", "/jobs?label=same&status=successful").json()["deleted"] == 1
     assert ann.result(job).content("image") == lab.request("GET", output(job)).content == b"ann's"
+
+
+def test_idempotency_keys_are_each_users_own(ann, bob):
+    jobs = {user.post("act", {}, ASYNC | {"Idempotency-Key": "same"}).json()["jobID"] for user in (ann, bob, ann)}
+    assert len(jobs) == 2
 
 
 def test_data_folders_and_the_sandbox_follow_the_settings(lab, ann, bob):
