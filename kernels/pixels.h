@@ -1,6 +1,6 @@
 /* A strip of raw samples as float32 pixels, one spectrum to a row. */
 #pragma once
-#include "base/sample.h"
+#include "base/fill.h"
 #include "kernels/algebra.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@ struct pixel_band {
     int source;
 };
 
-/* A pixel is valid when every band used has data, and the mask, if any, has data other than 0.
+/* A pixel is valid when every band used has data, it is not fill, and any mask has data other than 0.
  * A valid pixel's row holds its bands, then 1 if there is a column to spare, then zeros. Any other pixel's
  * row is all zeros. So tall_gram of the rows gives the count, the sums and the products of the valid pixels.
  */
@@ -37,9 +37,24 @@ EVERYWHERE bool pixel_is_unmasked(const struct pixels_convert *args, int64_t pix
     return !args->mask.data || (sample != 0 && sample_is_valid(sample, args->mask_nodata));
 }
 
+/* As a rule its first band settles it. */
+EVERYWHERE bool pixel_is_fill(const struct pixels_convert *args, int64_t pixel) {
+    const struct strip *strip = &args->strip;
+    struct strides strides = strip_strides(strip);
+    int64_t start = strip->interleave == INTERLEAVE_BIL ? pixel / strip->width * strides.y + pixel % strip->width
+                                                        : pixel * strides.x;
+    for (int band = 0; band < args->band_count; band++) {
+        const struct pixel_band *own = &args->bands[band];
+        if (!sample_may_be_fill(sample_at(strip->data, strip->type, start + own->source * strides.band),
+                                own->coding.nodata, args->band_count))
+            return false;
+    }
+    return true;
+}
+
 /* `missing` counts a pixel's bands of no-data. */
 EVERYWHERE bool pixel_is_valid(const struct pixels_convert *args, int64_t pixel, int missing) {
-    return (args->census ? missing < args->band_count : missing == 0) && pixel_is_unmasked(args, pixel);
+    return (args->census ? missing < args->band_count : missing == 0) && pixel_is_unmasked(args, pixel) && !pixel_is_fill(args, pixel);
 }
 
 /* Each pixel less its right-hand neighbour, in rows whose last column is 1 for a valid pixel. The result has

@@ -1,7 +1,7 @@
 /* Standardised spectra of a scene, and the nine spectra that describe a pixel to the Cube CNN.
  * A spectrum is `pitch` halves: its bands, then zeros. */
 #pragma once
-#include "base/sample.h"
+#include "base/fill.h"
 #include "kernels/arithmetic.h"
 
 #include <stdbool.h>
@@ -50,13 +50,26 @@ EVERYWHERE half_bits spectra_value(double sample, const struct band_scaling *sca
     return half_from_float(*valid ? clamp_float(value, -SPECTRA_LIMIT, SPECTRA_LIMIT) : 0);
 }
 
-/* Fills the window's `spectra` and `valid` from a strip. A pixel is valid when all the bands used are. */
+/* Fills the window's `spectra` and `valid` from a strip. A pixel is valid when all the bands used are, and
+ * it is not fill. */
 struct spectra_standardise {
     struct window window;
     struct strip strip;
     int first_row;
     const struct band_scaling *scaling; /* [window.bands] */
 };
+
+/* Of the pixel whose samples begin at `start`. As a rule its first band settles it. */
+EVERYWHERE bool spectra_is_fill(const struct spectra_standardise *args, int64_t start) {
+    int64_t stride = strip_strides(&args->strip).band;
+    for (int band = 0; band < args->window.bands; band++) {
+        const struct band_scaling *own = &args->scaling[band];
+        if (!sample_may_be_fill(sample_at(args->strip.data, args->strip.type, start + own->source * stride),
+                                own->nodata, args->window.bands))
+            return false;
+    }
+    return true;
+}
 
 /* What a valid pixel adds to a column's sums. */
 EVERYWHERE uint32_t spectra_addend(half_bits value, bool is_count) {

@@ -45,7 +45,9 @@ static void standardise_run(const struct spectra_standardise *args, int row, int
         SAMPLE_TYPES(X)
 #undef X
     }
-    memcpy(window->valid + place, valid, count);
+    struct strides strides = strip_strides(&args->strip);
+    for (int i = 0; i < count; i++)
+        window->valid[place + i] = valid[i] && !spectra_is_fill(args, row * strides.y + (x + i) * strides.x);
 }
 
 void cpu_spectra_standardise(struct stream *stream, const struct spectra_standardise *args) {

@@ -11,7 +11,6 @@ enum { POOL = 4096 };
 struct pool {
     int bands, count, filled; /* the first `filled` have their spectra */
     const bool *flagged;
-    struct untagged_fill *fill;
     uint64_t limit, pixels_seen;
     struct entry {
         uint64_t hash;
@@ -20,30 +19,17 @@ struct pool {
     float *spectra; /* [POOL][bands], NaN for no-data */
 };
 
-static bool is_customary_nodata(double sample) {
-    return sample == -999 || sample == -9999 || sample == -INT16_MAX || sample == INT16_MIN ||
-           sample == INT16_MAX || sample == UINT16_MAX || fabs(sample) >= 1e30;
-}
-
 static float value_of(double sample, const struct band_coding *coding) {
     float value = (float)(sample * coding->scale + coding->offset);
-    return sample != coding->nodata && !is_customary_nodata(sample) && isfinite(value) ? value : NAN;
+    return sample != coding->nodata && !sample_is_customary_nodata(sample) && isfinite(value) ? value : NAN;
 }
 
-/* Counts the pixel if it is untagged fill, for as many pixels as it stands for. */
-static bool has_data(struct pool *pool, const struct cube *cube, const struct strip *strip, int64_t start,
+static bool has_data(const struct pool *pool, const struct cube *cube, const struct strip *strip, int64_t start,
                      int64_t band_stride) {
-    double fill = NAN;
-    for (int band = 0; band < pool->bands; band++) {
-        double sample = sample_at(strip->data, strip->type, start + band * band_stride);
-        if (pool->flagged[band] || !sample_is_valid(sample, cube->coding[band].nodata))
-            continue;
-        if (sample != 0 && !is_customary_nodata(sample))
+    for (int band = 0; band < pool->bands; band++)
+        if (!pool->flagged[band] && !sample_may_be_fill(sample_at(strip->data, strip->type, start + band * band_stride),
+                                                        cube->coding[band].nodata, pool->bands))
             return true;
-        fill = sample;
-    }
-    if (!isnan(fill))
-        *pool->fill = (struct untagged_fill){pool->fill->pixels + 0x1p64 / (double)pool->limit, fill};
     return false;
 }
 
@@ -171,13 +157,11 @@ static bool find_guide(struct scope *owner, const float *columns, int count, str
 }
 
 bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged,
-                 struct band_survey *survey, struct untagged_fill *fill, struct error *err) {
+                 struct band_survey *survey, struct error *err) {
     SCOPED struct scope scope = {0};
-    *fill = (struct untagged_fill){0};
     struct task local = *task;
     local.scope = &scope;
     struct pool pool = {.flagged = flagged,
-                        .fill = fill,
                         .limit = UINT64_MAX,
                         .entries = SCOPE_NEW(&scope, struct entry, POOL, err)};
     if (!pool.entries)

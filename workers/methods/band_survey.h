@@ -13,14 +13,8 @@ struct band_survey {
     const float *guide;
 };
 
-/* Pixels whose every band holds 0 or a customary no-data value that the file does not declare. */
-struct untagged_fill {
-    double pixels; /* estimated from the sample */
-    double value;  /* that one of them holds */
-};
-
 /* Leaves out the bands that are `flagged`, and those that are no-data in most of the pixels that have any
  * data. A constant band gets a deviation of 1. Untagged fill is kept out of the statistics, which it would
  * swamp. */
 bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged,
-                 struct band_survey *survey, struct untagged_fill *fill, struct error *err);
+                 struct band_survey *survey, struct error *err);

@@ -90,13 +90,6 @@ static bool unlabel_rows(void *context, int first_row, int end_row, struct error
     return true;
 }
 
-static bool may_have_nodata(const struct cube *cube) {
-    bool may = cube->type == SAMPLE_F32 || cube->type == SAMPLE_F64;
-    for (int band = 0; band < cube->bands; band++)
-        may |= !isnan(cube->coding[band].nodata);
-    return may;
-}
-
 bool cnn_samples_unlabel_nodata(struct task *task, const struct cubes *cubes,
                                 const struct band_survey *survey, struct ground_truth *truth, int64_t *count,
                                 struct error *err) {
@@ -107,11 +100,7 @@ bool cnn_samples_unlabel_nodata(struct task *task, const struct cubes *cubes,
                                   truth->labels + truth->tiles[index].first,
                                   .count = count};
         struct task part = task_step(task, index, truth->tile_count);
-        if (!cubes->open(cubes->context, index, &scope, &self.scan.cube, err))
-            return false;
-        if (!may_have_nodata(&self.scan.cube))
-            continue;
-        if (!scan_open(&part, &scope, &self.scan, err))
+        if (!cubes->open(cubes->context, index, &scope, &self.scan.cube, err) || !scan_open(&part, &scope, &self.scan, err))
             return false;
         self.valid =
             SCOPE_NEW(&scope, uint8_t, (size_t)self.scan.window.capacity * self.scan.window.width, err);

@@ -2,6 +2,7 @@ process_sources = files(
   'calibrate.c',
   'calibrate_bare.c',
   'calibrate_landsat.c',
+  'common/absent_bands.c',
   'common/accuracy_report.c',
   'common/chip_classes.c',
   'common/chip_set.c',

@@ -1,6 +1,7 @@
 #include "workers/processes/common/labelled_scenes.h"
 
 #include "base/json.h"
+#include "workers/processes/common/absent_bands.h"
 #include "workers/processes/common/pairing.h"
 #include "workers/processes/common/signature.h"
 
@@ -74,7 +75,10 @@ static const uint16_t *read_labels(struct reader *reader, const struct file *fil
     return numbers;
 }
 
-static bool check_bands(struct reader *reader, const struct raster *raster, bool trains, struct error *err) {
+/* A band that any tile lacks is left out of all, since it would blank that tile. */
+static bool check_bands(struct reader *reader, const struct raster_cube *image, bool trains, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct raster *raster = image->raster;
     struct labelled_scenes *scenes = reader->scenes;
     if (!scenes->signature) {
         scenes->signature = signature_of(reader->owner, raster, err);
@@ -87,14 +91,10 @@ static bool check_bands(struct reader *reader, const struct raster *raster, bool
         job_warn(scenes->job, "%s", raster->warning);
     if (trains)
         signature_complete(scenes->signature, raster);
-    for (int band = 0; band < raster->bands; band++) {
-        if (!trains && raster->info[band].bad && !scenes->flagged[band])
-            return FAIL(err, ERROR_INPUT, raster->file.field,
-                        "Band %d of %s is flagged bad, but not in the training image. Flag it in both.",
-                        band + 1, raster->file.address);
-        scenes->flagged[band] |= raster->info[band].bad;
-    }
-    return true;
+    const bool *absent = absent_bands_find(scenes->job, &scope, raster, &image->cube, NULL, 0, err);
+    for (int band = 0; absent && band < raster->bands; band++)
+        scenes->flagged[band] |= absent[band];
+    return absent;
 }
 
 static bool read_tile(struct reader *reader, int index, struct error *err) {
@@ -108,7 +108,7 @@ static bool read_tile(struct reader *reader, int index, struct error *err) {
     bool keep = scenes->truth.tile_count <= MOST_KEPT_OPEN;
     struct raster_cube *open =
         raster_cube_open(scenes->job, keep ? reader->owner : &scope, &pair->image, err);
-    if (!open || !check_bands(reader, open->raster, training, err) ||
+    if (!open || !check_bands(reader, open, training, err) ||
         !task_progress(job_task(scenes->job), 0, "reading the labels", err))
         return false;
     scenes->scenes[index] = (struct labelled_scene){pair->image, pair->name, keep ? open : NULL};

@@ -23,7 +23,7 @@ struct labelled_scenes {
     int training_tiles;
     struct cubes cubes;
     json_t *signature;
-    bool *flagged; /* per band: bad in some tile */
+    bool *flagged; /* per band: bad or empty in some tile */
 
     struct ground_truth truth;
     uint8_t *roles; /* ROLE_TRAIN from `labels`, and otherwise ROLE_TEST from `test_labels` */

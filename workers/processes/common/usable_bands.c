@@ -8,11 +8,10 @@ bool usable_bands_find(struct task *task, struct labelled_scenes *scenes, struct
     struct task surveying = task_step(task, 0, 2), checking = task_step(task, 1, 2);
     int bands = (int)json_integer_value(json_object_get(scenes->signature, "bands"));
     int64_t unlabelled = 0;
-    struct untagged_fill fill;
     if (bands > SPECTRA_MAX_BANDS)
         return FAIL(err, ERROR_TOO_LARGE, "image", "The image has %d bands, over the limit of %d.", bands,
                     SPECTRA_MAX_BANDS);
-    if (!band_survey(&surveying, &scenes->cubes, scenes->flagged, survey, &fill, err) ||
+    if (!band_survey(&surveying, &scenes->cubes, scenes->flagged, survey, err) ||
         !cnn_samples_unlabel_nodata(&checking, &scenes->cubes, survey, &scenes->truth, &unlabelled, err))
         return false;
     json_put(job_report(scenes->job), "dropped_bands", json_array());
@@ -25,12 +24,6 @@ bool usable_bands_find(struct task *task, struct labelled_scenes *scenes, struct
         job_warn(scenes->job,
                  "%d of %d bands are flagged bad or mostly no-data, and are left out: see `dropped_bands`.",
                  bands - survey->bands, bands);
-    if (fill.pixels > 0)
-        job_warn(scenes->job,
-                 "About %.0f pixels hold only fill, such as %g, that is not tagged as no-data. They are left "
-                 "out of the bands' statistics, but get a class and sway their neighbours. To leave them out "
-                 "wholly, tag that value or set them to NaN.",
-                 fill.pixels, fill.value);
     if (unlabelled)
         job_warn(scenes->job, "%lld labelled pixels are no-data in the image, and neither train nor test.",
                  (long long)unlabelled);
