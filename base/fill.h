@@ -8,8 +8,8 @@
 enum { FILL_LEAST_BANDS = 3 }; /* in fewer, a value that measurements can take is no sign of fill */
 
 EVERYWHERE int sample_is_customary_nodata(double sample) {
-    return (sample == -999) | (sample == -9999) | (sample == -32767) | (sample == -32768) | (sample == 32767) |
-           (sample == 65535) | (sample >= 1e30) | (sample <= -1e30);
+    return (sample == -999) | (sample == -9999) | (sample == -32767) | (sample == -32768) |
+           (sample == 32767) | (sample == 65535) | (sample >= 1e30) | (sample <= -1e30);
 }
 
 /* A band that declares a no-data value has said that its zeros are data. */

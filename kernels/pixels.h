@@ -41,8 +41,9 @@ EVERYWHERE bool pixel_is_unmasked(const struct pixels_convert *args, int64_t pix
 EVERYWHERE bool pixel_is_fill(const struct pixels_convert *args, int64_t pixel) {
     const struct strip *strip = &args->strip;
     struct strides strides = strip_strides(strip);
-    int64_t start = strip->interleave == INTERLEAVE_BIL ? pixel / strip->width * strides.y + pixel % strip->width
-                                                        : pixel * strides.x;
+    int64_t start = strip->interleave == INTERLEAVE_BIL
+                        ? pixel / strip->width * strides.y + pixel % strip->width
+                        : pixel * strides.x;
     for (int band = 0; band < args->band_count; band++) {
         const struct pixel_band *own = &args->bands[band];
         if (!sample_may_be_fill(sample_at(strip->data, strip->type, start + own->source * strides.band),
@@ -54,7 +55,8 @@ EVERYWHERE bool pixel_is_fill(const struct pixels_convert *args, int64_t pixel) 
 
 /* `missing` counts a pixel's bands of no-data. */
 EVERYWHERE bool pixel_is_valid(const struct pixels_convert *args, int64_t pixel, int missing) {
-    return (args->census ? missing < args->band_count : missing == 0) && pixel_is_unmasked(args, pixel) && !pixel_is_fill(args, pixel);
+    return (args->census ? missing < args->band_count : missing == 0) && pixel_is_unmasked(args, pixel) &&
+           !pixel_is_fill(args, pixel);
 }
 
 /* Each pixel less its right-hand neighbour, in rows whose last column is 1 for a valid pixel. The result has

@@ -55,7 +55,9 @@ template <typename sample> static __global__ void standardise_kernel(const spect
         }
     }
     if (threadIdx.x < count)
-        window.valid[place + threadIdx.x] = valid[threadIdx.x] && !spectra_is_fill(&args, row * strides.y + (x + (int)threadIdx.x) * strides.x);
+        window.valid[place + threadIdx.x] =
+            valid[threadIdx.x] &&
+            !spectra_is_fill(&args, row * strides.y + (x + (int)threadIdx.x) * strides.x);
 }
 
 void cuda_spectra_standardise(stream *stream, const spectra_standardise *args) {

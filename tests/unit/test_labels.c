@@ -27,7 +27,7 @@ static const struct raster *open_image(struct workspace *w) {
 static bool read_envi(struct workspace *w, const float *values, size_t count, const char *more,
                       struct labels *labels) {
     struct file file = write_envi(w, "labels", values, count, more);
-    return labels_read(&w->scope, &file, open_image(w), labels, &w->err);
+    return labels_read(&w->scope, &file, open_image(w), &(struct label_options){0}, labels, &w->err);
 }
 
 static void test_floats_with_gaps_names_and_nodata(void **state) {
@@ -60,10 +60,10 @@ static void test_labels_must_fit_the_image(void **state) {
                    "2 x 3 pixels (width x height), but the image /files/image is 3 x 2");
     assert_refused(w, read_envi(w, plain, 12, "samples = 3\nlines = 2\nbands = 2\n", &labels), ERROR_INPUT,
                    "2 bands");
-    assert_refused(w, read_envi(w, plain, 6, UTM(400015, 33), &labels), ERROR_INPUT,
-                   "corner 400015, 5000000");
-    assert_non_null(strstr(w->err.detail, "corner 400000, 5000000"));
-    assert_refused(w, read_envi(w, plain, 6, UTM(400000, 32), &labels), ERROR_INPUT, "EPSG:32632");
+    assert_true(read_envi(w, plain, 6, UTM(400030, 33), &labels));
+    assert_memory_equal(labels.numbers, ((uint16_t[]){0, 0, 1, 0, 2, 1}), 12);
+    assert_refused(w, read_envi(w, plain, 6, UTM(400000, 32), &labels), ERROR_INPUT,
+                   "EPSG:32632) lies outside");
     assert_true(read_envi(w, plain, 6, UTM(400000.01, 33), &labels));
 }
 
@@ -87,7 +87,7 @@ static void test_a_class_map_reads_back_as_labels(void **state) {
     assert_true(geotiff && geotiff_write(geotiff, 0, 0, 2, numbers, &w->err) &&
                 geotiff_finish(geotiff, &w->err));
     struct labels labels;
-    assert_true(labels_read(&w->scope, &file, image, &labels, &w->err));
+    assert_true(labels_read(&w->scope, &file, image, &(struct label_options){0}, &labels, &w->err));
     assert_memory_equal(labels.numbers, numbers, sizeof numbers);
     assert_string_equal(labels.legend.names[0], legend.names[0]);
     assert_string_equal(labels.legend.names[1], legend.names[1]);

@@ -228,6 +228,12 @@ static bool describe(struct scope *scope, struct raster *raster, struct source *
     GDALDatasetH dataset = open_dataset(file, source, err);
     if (!dataset || !scope_defer(&local, close_dataset, dataset, err))
         return false;
+    /* GDAL would open that file as soon as it is asked for a mask. */
+    if (GDALGetMetadataItem(dataset, "OVERVIEW_FILE", "OVERVIEWS"))
+        return FAIL(
+            err, ERROR_FILE, file->field,
+            "%s names another file as its overviews. Remove OVERVIEW_FILE from its metadata or .aux.xml.",
+            file->address);
     enum sample_type type = SAMPLE_U8;
     struct band_tables tables;
     if (GDALGetRasterCount(dataset) > 0 && !find_type(GDALGetRasterBand(dataset, 1), &type))

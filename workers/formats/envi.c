@@ -12,10 +12,10 @@
 
 static const char *const data_extensions[] = {"",     ".img", ".IMG", ".dat", ".DAT", ".raw", ".RAW", ".bsq",
                                               ".BSQ", ".bil", ".BIL", ".bip", ".BIP", ".bin", ".BIN", NULL};
-static const char *const other_extensions[] = {".hdr", ".tif", ".tiff", ".jp2", ".j2k", ".npy",  ".mat",
-                                               ".png", ".jpg", ".jpeg", ".xml", ".aux", ".ovr",  ".msk",
-                                               ".sta", ".enp", ".prj",  ".txt", ".csv", ".log",  ".md",
-                                               ".pdf", ".zip", ".tar",  ".tgz", ".gz",  ".json", NULL};
+static const char *const other_extensions[] = {
+    ".hdr", ".tif", ".tiff", ".jp2", ".j2k", ".npy", ".mat", ".png", ".jpg", ".jpeg", ".xml",     ".aux",
+    ".ovr", ".msk", ".sta",  ".enp", ".prj", ".txt", ".csv", ".log", ".md",  ".pdf",  ".zip",     ".tar",
+    ".tgz", ".gz",  ".json", ".nc",  ".h5",  ".shp", ".shx", ".dbf", ".cpg", ".gpkg", ".geojson", NULL};
 
 /* Looks for the first `length` characters of the file's name, followed by `ending`. */
 static bool find_beside(struct scope *scope, const struct file *file, size_t length, const char *ending,

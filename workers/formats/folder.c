@@ -294,7 +294,9 @@ static bool is_sidecar_header(const struct folder *folder, int index, const char
 bool folder_list_rasters(struct scope *scope, const struct file *file, struct folder *folder,
                          struct error *err) {
     static const char *const images[] = {".tif", ".tiff", ".jp2", ".j2k", NULL};
-    static const char *const arrays[] = {".npy", ".mat", NULL}, *const headers[] = {".hdr", NULL};
+    static const char *const arrays[] = {".npy",  ".mat", ".nc",  ".nc4", ".h5",
+                                         ".hdf5", ".he5", ".lan", ".gis", NULL},
+                             *const headers[] = {".hdr", NULL};
     struct folder all;
     if (!folder_list(scope, file, &all, err))
         return false;

@@ -4,10 +4,33 @@
 #include "workers/formats/formats.h"
 
 #include <cpl_conv.h>
+#include <cpl_http.h>
 #include <gdal.h>
 #include <gdal_frmts.h>
 #include <pthread.h>
 #include <string.h>
+
+/* GDAL exports these with C names, but declares them only for C++. */
+void RegisterOGRGeoJSON(void);
+void RegisterOGRGeoPackage(void);
+void RegisterOGRShape(void);
+
+static GDALDriverH memory_driver;
+
+void *gdal_memory_driver(void) {
+    return memory_driver;
+}
+
+/* GeoJSON may give its CRS as a link. */
+static CPLHTTPResult *refuse_to_fetch(const char *url, CSLConstList options, GDALProgressFunc progress,
+                                      void *progress_context, CPLHTTPFetchWriteFunc write,
+                                      void *write_context, void *context) {
+    (void)url, (void)options, (void)progress, (void)progress_context, (void)write, (void)write_context,
+        (void)context;
+    CPLHTTPResult *result = CPLCalloc(1, sizeof *result);
+    result->nStatus = 1;
+    return result;
+}
 
 static void start_once(void) {
     CPLSetErrorHandler(CPLQuietErrorHandler);
@@ -20,6 +43,10 @@ static void start_once(void) {
     CPLSetConfigOption("CPL_VSIL_GZIP_SAVE_INFO", "NO");
     /* Otherwise the missing part of a JPEG that is cut short reads as grey. */
     CPLSetConfigOption("GDAL_ERROR_ON_LIBJPEG_WARNING", "TRUE");
+    /* Otherwise a GeoPackage could declare virtual tables that read other files. */
+    CPLSetConfigOption("SPATIALITE_LOAD", "NO");
+    CPLSetConfigOption("OGR_SQLITE_STATIC_VIRTUAL_OGR", "NO");
+    CPLHTTPSetFetchCallback(refuse_to_fetch, NULL);
     GDALSetCacheMax64(64 << 20);
     /* Content picks the driver, so none that can name other files, as VRT does, may be registered. */
     GDALRegister_GTiff();
@@ -28,6 +55,11 @@ static void start_once(void) {
     GDALRegister_JPEG();
     GDALRegister_PNG();
     GDALRegister_LAN();
+    RegisterOGRGeoJSON();
+    RegisterOGRGeoPackage();
+    RegisterOGRShape();
+    GDALRegister_MEM();
+    GDALDeregisterDriver(memory_driver = GDALGetDriverByName("MEM"));
 }
 
 void formats_start(void) {

@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "workers/formats/file.h"
 
+/* The GDALDriverH for rasters in memory. It is not registered, since its names are addresses. */
+void *gdal_memory_driver(void);
+
 /* Whether GDAL has reported a failure since the reset. Some calls, GDALClose among them, tell no other way.
  */
 bool gdal_failed(void);

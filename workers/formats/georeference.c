@@ -12,7 +12,7 @@ static void release_crs(void *crs) {
     OSRRelease(crs);
 }
 
-static OGRSpatialReferenceH parse_crs(struct scope *scope, const char *wkt) {
+void *georeference_parse_crs(struct scope *scope, const char *wkt) {
     struct error ignored;
     OGRSpatialReferenceH crs = wkt ? OSRNewSpatialReference(wkt) : NULL;
     if (!crs || !scope_defer(scope, release_crs, crs, &ignored))
@@ -26,7 +26,8 @@ static bool reproject(const char *from_wkt, const char *to_wkt, int count, doubl
     if (!from_wkt || !to_wkt || strcmp(from_wkt, to_wkt) == 0)
         return true;
     SCOPED struct scope local = {0};
-    OGRSpatialReferenceH from = parse_crs(&local, from_wkt), to = parse_crs(&local, to_wkt);
+    OGRSpatialReferenceH from = georeference_parse_crs(&local, from_wkt),
+                         to = georeference_parse_crs(&local, to_wkt);
     if (!from || !to || OSRIsLocal(from) || OSRIsLocal(to) || OSRIsSame(from, to))
         return true;
     OGRCoordinateTransformationH transformation = OCTNewCoordinateTransformation(from, to);
@@ -87,7 +88,7 @@ bool georeference_agrees(const struct georeference *a, const struct georeference
 
 void georeference_name(const struct georeference *georeference, char *name, size_t capacity) {
     SCOPED struct scope local = {0};
-    OGRSpatialReferenceH crs = parse_crs(&local, georeference->crs);
+    OGRSpatialReferenceH crs = georeference_parse_crs(&local, georeference->crs);
     if (crs && !OSRGetAuthorityCode(crs, NULL))
         (void)OSRAutoIdentifyEPSG(crs);
     const char *authority = crs ? OSRGetAuthorityName(crs, NULL) : NULL;

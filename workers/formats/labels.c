@@ -1,11 +1,9 @@
-/* Reads label rasters, and colours their classes. */
-#include "workers/formats/labels.h"
+/* Picks a reader of labels, makes their legend, and colours their classes. */
+#include "workers/formats/label_readers.h"
 
-#include <inttypes.h>
-#include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
-
-enum { STRIP_BYTES = 4 << 20 };
+#include <string.h>
 
 void legend_colour(int number, uint8_t rgb[3]) {
     /* Far apart in hue and lightness, the plainest first. */
@@ -26,72 +24,51 @@ void legend_colour(int number, uint8_t rgb[3]) {
     }
 }
 
-static void describe_grid(const struct raster *raster, char *text, size_t capacity) {
-    const double *t = raster->georeference.transform;
+struct box labels_raster_extent(const struct raster *raster) {
+    return box_map(georeference_affine(&raster->georeference),
+                   (struct box){0, 0, (double)raster->width, (double)raster->height});
+}
+
+struct extent_text labels_extent_text(struct box box, const struct georeference *place) {
+    struct extent_text result;
     char crs[80];
-    georeference_name(&raster->georeference, crs, sizeof crs);
-    (void)snprintf(text, capacity, "corner %.10g, %.10g, pixel %.8g x %.8g%s%s%s", t[0], t[3], t[1], t[5],
-                   t[2] != 0 || t[4] != 0 ? ", rotated" : "", *crs ? ", in " : "", crs);
+    georeference_name(place, crs, sizeof crs);
+    (void)snprintf(result.text, sizeof result.text, "x %.9g to %.9g, y %.9g to %.9g%s%s", box.left, box.right,
+                   box.top, box.bottom, *crs ? " in " : "", crs);
+    return result;
 }
 
-static bool check_fit(const struct raster *labels, const struct raster *image, struct error *err) {
-    const struct file *file = &labels->file;
-    if (labels->width != image->width || labels->height != image->height)
-        return FAIL(err, ERROR_INPUT, file->field,
-                    "%s is %" PRId64 " x %" PRId64 " pixels (width x height), but the image %s is %" PRId64
-                    " x %" PRId64 ". Give labels of the image's size.",
-                    file->address, labels->width, labels->height, image->file.address, image->width,
-                    image->height);
-    if (labels->bands != 1)
-        return FAIL(err, ERROR_INPUT, file->field, "%s has %d bands. Labels are one band of class numbers.",
-                    file->address, labels->bands);
-    if (georeference_agrees(&labels->georeference, &image->georeference, image->width, image->height))
-        return true;
-    char own[200], wanted[200];
-    describe_grid(labels, own, sizeof own);
-    describe_grid(image, wanted, sizeof wanted);
-    return FAIL(err, ERROR_INPUT, file->field,
-                "%s lies on another grid (%s) than the image %s (%s). Resample it to the image's grid.",
-                file->address, own, image->file.address, wanted);
+void labels_warn(struct label_reader *reader, const char *format, ...) {
+    char sentence[sizeof reader->warning];
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(sentence, sizeof sentence, format, arguments),
+           used = strlen(reader->warning);
+    va_end(arguments);
+    if (used + 1 + length < sizeof reader->warning)
+        (void)stpcpy(stpcpy(reader->warning + used, used ? " " : ""), sentence);
 }
 
-static bool convert(const struct raster *raster, const void *samples, int64_t first, int64_t count,
-                    uint16_t *numbers, bool *occurs, bool *has_nodata, struct error *err) {
-    struct band_coding coding = raster->coding[0];
-    for (int64_t i = 0; i < count; i++) {
-        double sample = sample_at(samples, raster->type, i), value = sample * coding.scale + coding.offset;
-        if (!sample_is_valid(sample, coding.nodata)) {
-            *has_nodata = true;
-            continue;
-        }
-        if (!(value >= 0 && value <= LABEL_MAX) || value != (uint16_t)value)
-            return FAIL(err, ERROR_INPUT, raster->file.field,
-                        "%s holds %.9g at row %" PRId64 ", column %" PRId64
-                        ". Classes are whole numbers from 1 to %d; "
-                        "mark unlabelled pixels with 0 or no-data.",
-                        raster->file.address, value, (first + i) / raster->width, (first + i) % raster->width,
-                        LABEL_MAX);
-        numbers[first + i] = (uint16_t)value;
-        occurs[(uint16_t)value] = true;
-    }
-    return true;
+bool labels_check_classes(const struct label_reader *reader, struct error *err) {
+    int most = reader->options->most_classes;
+    return !most || reader->classes <= most ||
+           FAIL(err, ERROR_TOO_LARGE, reader->file->field,
+                "%s holds at least %d classes, over the limit of %d. Are they class numbers?",
+                reader->file->address, reader->classes, most);
 }
 
-static bool make_legend(struct scope *scope, const struct raster *raster, const bool *occurs,
-                        struct legend *legend, struct error *err) {
-    size_t count = 0;
-    for (int number = 1; number <= LABEL_MAX; number++)
-        count += occurs[number];
-    uint16_t *numbers = SCOPE_NEW(scope, uint16_t, count, err);
-    const char **names = SCOPE_NEW(scope, const char *, count, err);
+static bool make_legend(struct scope *scope, const struct label_reader *reader, struct legend *legend,
+                        struct error *err) {
+    uint16_t *numbers = SCOPE_NEW(scope, uint16_t, (size_t)reader->classes, err);
+    const char **names = SCOPE_NEW(scope, const char *, (size_t)reader->classes, err);
     if (!numbers || !names)
         return false;
     *legend = (struct legend){.numbers = numbers};
-    for (int number = 1; number <= LABEL_MAX; number++) {
-        if (!occurs[number])
+    for (int number = 1; legend->count < reader->classes; number++) {
+        if (!reader->occurs[number])
             continue;
-        if (number < raster->class_name_count && raster->class_names[number]) {
-            if (!(names[legend->count] = scope_printf(scope, err, "%s", raster->class_names[number])))
+        if (number < reader->name_count && reader->names[number]) {
+            if (!(names[legend->count] = scope_printf(scope, err, "%s", reader->names[number])))
                 return false;
             legend->names = names;
         }
@@ -101,25 +78,27 @@ static bool make_legend(struct scope *scope, const struct raster *raster, const 
 }
 
 bool labels_read(struct scope *scope, const struct file *file, const struct raster *image,
-                 struct labels *labels, struct error *err) {
+                 const struct label_options *options, struct labels *labels, struct error *err) {
     SCOPED struct scope local = {0};
-    struct raster *raster = raster_open_plane(&local, file, image, err);
-    if (!raster || !check_fit(raster, image, err))
+    *labels =
+        (struct labels){.numbers = SCOPE_NEW(scope, uint16_t, (size_t)(image->width * image->height), err)};
+    struct label_reader reader = {&local,  file,   image,
+                                  options, labels, .occurs = SCOPE_NEW(&local, bool, LABEL_MAX + 1, err)};
+    return labels->numbers && reader.occurs &&
+           (labels_are_shapes(file) ? labels_read_shapes : labels_read_raster)(&reader, err) &&
+           labels_check_classes(&reader, err) && make_legend(scope, &reader, &labels->legend, err) &&
+           (!*reader.warning || (labels->warning = scope_printf(scope, err, "%s", reader.warning)));
+}
+
+bool labels_list(struct scope *scope, const struct file *file, struct folder *folder, struct error *err) {
+    if (!folder_list(scope, file, folder, err))
         return false;
-    int64_t width = raster->width, size = sample_size(raster->type);
-    int64_t step = LESSER(ROUND_UP(DIVIDE_UP(STRIP_BYTES, width * size), raster->block_rows), raster->height);
-    void *samples = scope_alloc(&local, (size_t)(step * width), (size_t)size, err);
-    bool *occurs = SCOPE_NEW(&local, bool, LABEL_MAX + 1, err);
-    labels->numbers = SCOPE_NEW(scope, uint16_t, (size_t)(width * raster->height), err);
-    if (!samples || !occurs || !labels->numbers)
-        return false;
-    bool has_nodata = !isnan(raster->coding[0].nodata);
-    for (int64_t row = 0; row < raster->height; row += step) {
-        int64_t rows = LESSER(step, raster->height - row);
-        if (!raster_read(raster, row, rows, samples, err) ||
-            !convert(raster, samples, row * width, rows * width, labels->numbers, occurs, &has_nodata, err))
-            return false;
-    }
-    labels->zero_may_be_class = occurs[0] && has_nodata;
-    return make_legend(scope, raster, occurs, &labels->legend, err);
+    int count = 0;
+    for (int i = 0; i < folder->count; i++)
+        if (name_has_extension(folder->names[i], (const char *[]){".shp", ".gpkg", ".geojson", NULL})) {
+            folder->files[count] = folder->files[i];
+            folder->names[count++] = folder->names[i];
+        }
+    folder->count = count;
+    return count || folder_list_rasters(scope, file, folder, err);
 }

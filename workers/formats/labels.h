@@ -1,6 +1,9 @@
-/* Label rasters, and the legend of a class map. */
+/* Labels, from rasters or shapes, and the legend of a class map. */
 #pragma once
+#include "workers/formats/folder.h"
 #include "workers/formats/raster.h"
+
+#include <jansson.h>
 
 enum {
     LABEL_MAX = 65535,
@@ -20,9 +23,24 @@ struct labels {
     uint16_t *numbers;      /* [height][width] class numbers; 0 where unlabelled or no-data */
     struct legend legend;   /* the classes that occur */
     bool zero_may_be_class; /* 0 occurs, though the file marks no-data in another way */
+    const char *warning;    /* sentences for job_warn, or NULL */
 };
 
-/* Reads the labels of `image`. Refuses another size or grid, several bands, and values that are not whole
- * numbers from 0 to LABEL_MAX. */
+struct label_options {
+    int most_classes; /* or 0 */
+    /* For polygons and points: */
+    const char *class_field; /* or NULL */
+    json_t *numbering;       /* NULL, or an object that keeps the numbers of class names from file to file */
+    bool is_shared;          /* they label several images, and so may miss this one */
+};
+
+/* Reads the labels of `image`, onto its grid. Refuses a raster that cannot be aligned to that or has several
+ * bands, and values that are not whole numbers from 0 to LABEL_MAX. */
 bool labels_read(struct scope *scope, const struct file *file, const struct raster *image,
-                 struct labels *labels, struct error *err);
+                 const struct label_options *options, struct labels *labels, struct error *err);
+
+/* Whether the file is GeoJSON, a GeoPackage or a shapefile. */
+bool labels_are_shapes(const struct file *file);
+
+/* A folder's files of shapes or, if it has none, its rasters. */
+bool labels_list(struct scope *scope, const struct file *file, struct folder *folder, struct error *err);

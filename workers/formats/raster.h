@@ -26,6 +26,9 @@ struct affine georeference_affine(const struct georeference *georeference);
 /* The CRS in brief, as "EPSG:32633", or else its name or its PROJ string; empty where there is none. */
 void georeference_name(const struct georeference *georeference, char *name, size_t capacity);
 
+/* An OGRSpatialReferenceH, x first, that lasts until the scope closes; or NULL. */
+void *georeference_parse_crs(struct scope *scope, const char *wkt);
+
 /* Longitude and latitude, as WKT. */
 const char *georeference_wgs84(void);
 

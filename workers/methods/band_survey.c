@@ -24,11 +24,12 @@ static float value_of(double sample, const struct band_coding *coding) {
     return sample != coding->nodata && !sample_is_customary_nodata(sample) && isfinite(value) ? value : NAN;
 }
 
-static bool has_data(const struct pool *pool, const struct cube *cube, const struct strip *strip, int64_t start,
-                     int64_t band_stride) {
+static bool has_data(const struct pool *pool, const struct cube *cube, const struct strip *strip,
+                     int64_t start, int64_t band_stride) {
     for (int band = 0; band < pool->bands; band++)
-        if (!pool->flagged[band] && !sample_may_be_fill(sample_at(strip->data, strip->type, start + band * band_stride),
-                                                        cube->coding[band].nodata, pool->bands))
+        if (!pool->flagged[band] &&
+            !sample_may_be_fill(sample_at(strip->data, strip->type, start + band * band_stride),
+                                cube->coding[band].nodata, pool->bands))
             return true;
     return false;
 }
@@ -161,9 +162,8 @@ bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagg
     SCOPED struct scope scope = {0};
     struct task local = *task;
     local.scope = &scope;
-    struct pool pool = {.flagged = flagged,
-                        .limit = UINT64_MAX,
-                        .entries = SCOPE_NEW(&scope, struct entry, POOL, err)};
+    struct pool pool = {
+        .flagged = flagged, .limit = UINT64_MAX, .entries = SCOPE_NEW(&scope, struct entry, POOL, err)};
     if (!pool.entries)
         return false;
     for (int index = 0; index < cubes->count; index++)

@@ -100,7 +100,8 @@ bool cnn_samples_unlabel_nodata(struct task *task, const struct cubes *cubes,
                                   truth->labels + truth->tiles[index].first,
                                   .count = count};
         struct task part = task_step(task, index, truth->tile_count);
-        if (!cubes->open(cubes->context, index, &scope, &self.scan.cube, err) || !scan_open(&part, &scope, &self.scan, err))
+        if (!cubes->open(cubes->context, index, &scope, &self.scan.cube, err) ||
+            !scan_open(&part, &scope, &self.scan, err))
             return false;
         self.valid =
             SCOPE_NEW(&scope, uint8_t, (size_t)self.scan.window.capacity * self.scan.window.width, err);

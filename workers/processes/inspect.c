@@ -219,7 +219,11 @@ static bool run(struct job *job, const void *given, struct error *err) {
     double start = clock_seconds();
     struct survey survey = {.raster = raster_open(job_task(job)->scope, image, err)};
     job_time(job, PHASE_READ, clock_seconds() - start);
-    if (!survey.raster || !survey_start(job, &survey, err) || !survey_strips(job, &survey, err))
+    if (!survey.raster)
+        return false;
+    survey.raster->progress = job_task(job)->progress;
+    survey.raster->watcher = job_task(job)->watcher;
+    if (!survey_start(job, &survey, err) || !survey_strips(job, &survey, err))
         return false;
     if (survey.raster->warning)
         job_warn(job, "%s", survey.raster->warning);
@@ -235,8 +239,8 @@ static bool run(struct job *job, const void *given, struct error *err) {
 }
 
 static const struct input inputs[] = {
-    {"image", "The raster to describe: GeoTIFF, ENVI, JPEG 2000, .mat or .npy.", INPUT_FILE,
-     offsetof(struct arguments, image), .required = true},
+    {"image", "The raster to describe: GeoTIFF, ENVI, JPEG 2000, netCDF, HDF5, ERDAS, .mat, .npy or a stack.",
+     INPUT_FILE, offsetof(struct arguments, image), .required = true},
 };
 
 static const struct output outputs[] = {

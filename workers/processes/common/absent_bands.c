@@ -12,7 +12,8 @@ static bool band_has_data(const struct strip *strip, int band, double nodata) {
     struct strides strides = strip_strides(strip);
     for (int64_t y = 0; y < strip->rows; y++)
         for (int64_t x = 0; x < strip->width; x++) {
-            double sample = sample_at(strip->data, strip->type, band * strides.band + y * strides.y + x * strides.x);
+            double sample =
+                sample_at(strip->data, strip->type, band * strides.band + y * strides.y + x * strides.x);
             if (!sample_may_be_fill(sample, nodata, 1))
                 return true;
         }
@@ -89,8 +90,8 @@ static bool read_patched(void *context, int first_row, int rows, void *data, str
     for (int y = 0; y < rows; y++)
         for (int64_t x = 0; x < strip.width; x += run)
             for (int i = 0; i < self->count; i++)
-                memset((char *)data + (self->bands[i] * strides.band + y * strides.y + x * strides.x) * size, 0,
-                       (size_t)(run * size));
+                memset((char *)data + (self->bands[i] * strides.band + y * strides.y + x * strides.x) * size,
+                       0, (size_t)(run * size));
     return true;
 }
 
@@ -100,7 +101,10 @@ static void name_bands(const struct patched *patched, char text[200]) {
     int count = patched->count, named = LESSER(count, MOST_NAMED);
     int used = snprintf(text, 200, count > 1 ? "bands" : "band");
     for (int i = 0; i < named; i++)
-        used += snprintf(text + used, 200 - (size_t)used, "%s %d", !i ? "" : i == count - 1 ? " and" : ",",
+        used += snprintf(text + used, 200 - (size_t)used, "%s %d",
+                         !i               ? ""
+                         : i == count - 1 ? " and"
+                                          : ",",
                          patched->bands[i] + 1);
     if (count > named)
         used += snprintf(text + used, 200 - (size_t)used, " and %d more", count - named);

@@ -18,9 +18,11 @@ extern const char *const holdout_splits[];
 #define HOLDOUT_INPUTS                                                                                        \
     {"image", "The image to train on; or tiles, as a list or a folder.",                                      \
      INPUT_FILE, HOLDOUT_AT(scenes.image), .required = true, .list = true},                                   \
-    {"labels", "Class numbers on the image's grid, with 0 for unlabelled. For tiles, a list in the same "     \
-     "order or a folder of matching names.",                                                                  \
+    {"labels", "A raster of class numbers, with 0 for unlabelled; or polygons and points in GeoJSON, a "      \
+     "GeoPackage or a shapefile. For tiles, a list in the same order or a folder of matching names.",         \
      INPUT_FILE, HOLDOUT_AT(scenes.labels), .required = true, .list = true},                                  \
+    {"class_field", "For polygons and points, the field that holds the class's number or name. Unset, "       \
+     "the only field.", INPUT_NAME, .offset = HOLDOUT_AT(scenes.class_field)},                                \
     {"split", "Holds labels out, to measure accuracy: `random` pixels of each class, or square `blocks` "     \
      "with a gap. Unset, it is `random` if a share to train on is given, and otherwise all labels train.",    \
      INPUT_CHOICE, HOLDOUT_AT(split), .choices = holdout_splits,                                              \

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_KEPT_OPEN = 16 };
+enum { MOST_KEPT_OPEN = 16, MOST_WARNINGS = 10 };
 
 struct known_class {
     bool trains, tests;
@@ -26,6 +26,8 @@ struct reader {
         const uint16_t *training, *testing;
     } * labels;
     struct known_class *classes; /* by number */
+    struct label_options options;
+    json_t *warned; /* the sentences that the labels have given */
     bool warned_of_zero;
 };
 
@@ -42,18 +44,19 @@ static bool open_cube(void *context, int index, struct scope *scope, struct cube
     return open;
 }
 
-static const uint16_t *read_labels(struct reader *reader, const struct file *file, const struct raster *image,
+static const uint16_t *read_labels(struct reader *reader, const struct pair *pair, const struct raster *image,
                                    bool trains, struct error *err) {
-    SCOPED struct scope scope = {0};
+    const struct file *file = &pair->labels;
     struct labels labels;
     double start = clock_seconds();
-    uint16_t *numbers = SCOPE_NEW(reader->scope, uint16_t, image->width * image->height, err);
-    if (!numbers || !labels_read(&scope, file, image, &labels, err))
+    reader->options.is_shared = pair->shares_labels;
+    if (!labels_read(reader->scope, file, image, &reader->options, &labels, err))
         return NULL;
-    /* Pages with no label stay untouched, and so cost no memory. */
-    for (int64_t pixel = 0; pixel < image->width * image->height; pixel++)
-        if (labels.numbers[pixel])
-            numbers[pixel] = labels.numbers[pixel];
+    if (labels.warning && !json_object_get(reader->warned, labels.warning) &&
+        json_object_size(reader->warned) < MOST_WARNINGS) {
+        job_warn(reader->scenes->job, "%s", labels.warning);
+        (void)json_object_set_new_nocheck(reader->warned, labels.warning, json_true());
+    }
     job_time(reader->scenes->job, PHASE_READ, clock_seconds() - start);
     if (labels.zero_may_be_class && !reader->warned_of_zero)
         job_warn(reader->scenes->job,
@@ -72,11 +75,12 @@ static const uint16_t *read_labels(struct reader *reader, const struct file *fil
         if (name && !known->name && !(known->name = scope_printf(reader->owner, err, "%s", name)))
             return NULL;
     }
-    return numbers;
+    return labels.numbers;
 }
 
 /* A band that any tile lacks is left out of all, since it would blank that tile. */
-static bool check_bands(struct reader *reader, const struct raster_cube *image, bool trains, struct error *err) {
+static bool check_bands(struct reader *reader, const struct raster_cube *image, bool trains,
+                        struct error *err) {
     SCOPED struct scope scope = {0};
     const struct raster *raster = image->raster;
     struct labelled_scenes *scenes = reader->scenes;
@@ -115,9 +119,8 @@ static bool read_tile(struct reader *reader, int index, struct error *err) {
     reader->tiles[index] = (struct tile){open->cube.width, open->cube.height, scenes->truth.pixels};
     scenes->truth.pixels += tile_pixels(&reader->tiles[index]);
     struct tile_labels *labels = &reader->labels[index];
-    return (!training ||
-            (labels->training = read_labels(reader, &training->labels, open->raster, true, err))) &&
-           (!testing || (labels->testing = read_labels(reader, &testing->labels, open->raster, false, err)));
+    return (!training || (labels->training = read_labels(reader, training, open->raster, true, err))) &&
+           (!testing || (labels->testing = read_labels(reader, testing, open->raster, false, err)));
 }
 
 static bool make_legend(struct reader *reader, bool with_test, struct legend *legend, struct error *err) {
@@ -143,7 +146,8 @@ static bool number_classes(struct reader *reader, int most_classes, struct error
         return false;
     if (training->count == 0)
         return FAIL(err, ERROR_INPUT, "labels",
-                    "The labels hold no class: every pixel is 0 or no-data. Number the classes from 1.");
+                    "The labels hold no class: every pixel is 0 or no-data, or lies under no shape. Number "
+                    "the classes from 1.");
     if (training->count == 1)
         return FAIL(err, ERROR_INPUT, "labels",
                     "The labels hold a single class, number %d, and training needs at least two classes. "
@@ -223,7 +227,11 @@ static void warn_of_repeated_image(const struct labelled_scenes *scenes) {
 bool labelled_scenes_read(struct job *job, const struct scene_inputs *inputs, int most_classes,
                           struct labelled_scenes *scenes, struct error *err) {
     SCOPED struct scope scope = {0};
-    struct reader reader = {scenes, job_task(job)->scope, .scope = &scope};
+    JSON_SCOPED json_t *numbering = json_object();
+    JSON_SCOPED json_t *warned = json_object();
+    struct reader reader = {scenes, job_task(job)->scope, &scope,
+                            .options = {most_classes, inputs->class_field, .numbering = numbering},
+                            .warned = warned};
     bool apart = inputs->test_image.count && !same_files(inputs->test_image.items, inputs->test_image.count,
                                                          inputs->image.items, inputs->image.count);
     if (inputs->test_image.count && !inputs->test_labels.count)

@@ -5,9 +5,9 @@
 #include "workers/process.h"
 #include "workers/processes/common/raster_cube.h"
 
-/* Lists of struct file. */
 struct scene_inputs {
-    struct list image, labels, test_image, test_labels;
+    struct list image, labels, test_image, test_labels; /* of struct file */
+    const char *class_field;
 };
 
 struct labelled_scene {

@@ -1,7 +1,7 @@
 #include "workers/processes/common/pairing.h"
 
 #include "base/common.h"
-#include "workers/formats/folder.h"
+#include "workers/formats/labels.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -53,12 +53,12 @@ static int by_key(const void *left, const void *right) {
     return order ? order : (a->end - a->begin) - (b->end - b->begin);
 }
 
-static bool list_members(struct scope *scope, const struct file *file, struct members *members,
-                         struct error *err) {
+static bool list_members(struct scope *scope, const struct file *file, bool are_labels,
+                         struct members *members, struct error *err) {
     struct file only = *file;
     const char *name = file_name(file->members ? file->members : file);
     struct folder folder = {&only, &name, .count = 1};
-    if (file_is_folder(file) && !folder_list_rasters(scope, file, &folder, err))
+    if (file_is_folder(file) && !(are_labels ? labels_list : folder_list_rasters)(scope, file, &folder, err))
         return false;
     if (!folder.count)
         return FAIL(err, ERROR_INPUT, file->field, "%s holds no raster.", file->address);
@@ -107,20 +107,24 @@ static bool match_members(struct members *images, struct members *labels, struct
 bool pairing_match(struct scope *scope, const struct list *images, const struct list *labels,
                    struct pairs *pairs, struct error *err) {
     const struct file *image_files = images->items, *label_files = labels->items;
-    if (images->count != labels->count)
+    struct members *members = SCOPE_NEW(scope, struct members, (size_t)images->count + labels->count, err);
+    if (!members)
+        return false;
+    struct members *partners = members + images->count;
+    for (int i = 0; i < labels->count; i++)
+        if (!list_members(scope, &label_files[i], true, &partners[i], err))
+            return false;
+    bool for_all = labels->count == 1 && partners->count == 1 && labels_are_shapes(&partners->items->file);
+    if (!for_all && images->count != labels->count)
         return FAIL(err, ERROR_INPUT, label_files->field,
                     "`%s` lists %d and `%s` lists %d. Give one label file for each image, in the same order.",
                     image_files->field, images->count, label_files->field, labels->count);
-    struct members *members = SCOPE_NEW(scope, struct members, (size_t)2 * images->count, err);
     int count = 0;
-    if (!members)
-        return false;
     for (int i = 0; i < images->count; i++) {
-        struct members *own = &members[i], *partners = &members[images->count + i];
-        if (!list_members(scope, &image_files[i], own, err) ||
-            !list_members(scope, &label_files[i], partners, err) || !match_members(own, partners, err))
+        if (!list_members(scope, &image_files[i], false, &members[i], err) ||
+            (!for_all && !match_members(&members[i], &partners[i], err)))
             return false;
-        count += own->count;
+        count += members[i].count;
     }
     *pairs = (struct pairs){SCOPE_NEW(scope, struct pair, count, err), 0};
     for (int i = 0; pairs->items && i < images->count; i++)
@@ -132,7 +136,8 @@ bool pairing_match(struct scope *scope, const struct list *images, const struct 
             if (!name)
                 return false;
             pairs->items[pairs->count++] =
-                (struct pair){image->file, members[images->count + i].items[j].file, name};
+                (struct pair){image->file, (for_all ? partners->items : &partners[i].items[j])->file, name,
+                              for_all && count > 1};
         }
     return pairs->items;
 }
