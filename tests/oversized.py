@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 import tifffile
 from raster_forms import envi_header
@@ -72,16 +73,28 @@ def save_expanding_tar(path):
     path.write_bytes(gzip.compress(member.tobuf()) + gzip.compress(bytes(1 << 24)) * 64)
 
 
-def save_vast_tiff(path):
-    """182 kB, with a million pixels a side."""
+def save_vast_tiff(path, side=1_000_000):
+    """182 kB, with a million pixels a side. It has no tiles, which TIFF allows."""
     tifffile.imwrite(path, np.zeros((16, 16), np.uint16), tile=(16, 16))
     with tifffile.TiffFile(path, mode="r+b") as file:
         tags = file.pages[0].tags
-        for side in ("Width", "Length"):
-            tags["Image" + side].overwrite(1_000_000, dtype="I")
-            tags["Tile" + side].overwrite(8192, dtype="I")
+        for axis in ("Width", "Length"):
+            tags["Image" + axis].overwrite(side, dtype="I")
+            tags["Tile" + axis].overwrite(8192, dtype="I")
         for name, kind in {"TileOffsets": "Q", "TileByteCounts": "I"}.items():
-            tags[name].overwrite([0] * 123**2, dtype=kind)
+            tags[name].overwrite([0] * (side // 8192 + 1) ** 2, dtype=kind)
+
+
+def save_unwritten_hdf5(path, shape, chunks):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("cube", shape, "f4", chunks=chunks)
+
+
+def save_variables(path, count):
+    with h5py.File(path, "w") as file:
+        first = file.create_dataset("first", data=np.eye(3))
+        for index in range(count - 1):
+            file[f"v{index}"] = first
 
 
 def save_sparse(path, start, size):
@@ -102,6 +115,10 @@ def save_model(path, size):
 
 def save_labelled(path, classes):
     np.save(path, (np.arange(256 * 256).reshape(256, 256) % classes + 1).astype(np.uint16))
+
+
+def save_vast_labels(path):
+    np.lib.format.open_memmap(path, "w+", "u2", (20_000, 20_000))[0] = np.arange(20_000)
 
 
 def save_two_classes(path, content, count=1):
@@ -158,6 +175,11 @@ CASES = {
     "raster bands": image("a.hdr", lambda path: path.write_text(envi_header((9, 9, 8193), "u1")), "8193 bands"),
     "raster row": image("a.npy", lambda path: save_npy_header(path, 1, 500_000, 537), "1 GiB"),
     "raster size": image("a.npy", lambda path: save_npy_header(path, 500_000, 500_000, 2), "1 TiB"),
+    "TIFF expansion": image("a.tif", lambda path: save_vast_tiff(path, 400_000), "10000 times"),
+    "HDF5 side": image("a.h5", lambda path: save_unwritten_hdf5(path, (10**6, 10**6), (9, 9)), "1000000 x 1000000"),
+    "HDF5 expansion": image("a.h5", lambda path: save_unwritten_hdf5(path, (10**5, 10**5), (1, 1)), "10000 times"),
+    "HDF5 chunk": image("a.h5", lambda path: save_unwritten_hdf5(path, (20000, 20000), (20000, 20000)), "1 GiB"),
+    "variables": image("a.h5", lambda path: save_variables(path, 10_001), "10000 variables"),
     "ENVI header": image("a.hdr", lambda path: save_sparse(path, b"ENVI\n", 1 << 30), "4194304"),
     "bands to reduce": job("pca", "image", "a.npy", lambda path: np.save(path, np.ones((9, 9, 4097), "u1")), "4096"),
     "folder entries": image("a", lambda path: save_folder(path, ENTRIES - 39), "200000 entries"),
@@ -171,6 +193,7 @@ CASES = {
     "tar.gz expansion": image("a.tar.gz", save_expanding_tar, "expands to more than"),
     "CNN classes": job("cube-cnn-train", "image labels", "a.npy", lambda path: save_labelled(path, 1025), "1024"),
     "SVM classes": job("svm-train", "image labels", "a.npy", lambda path: save_labelled(path, 257), "256"),
+    "classes in a large raster": job("svm-train", "image labels", "a.npy", save_vast_labels, "256"),
     "chip classes": job("sar-train", "chips", "a", lambda path: save_folder(path, 257, CHIP, 1), "256"),
     "chips' crops": job(
         "sar-train", "chips", "a", lambda path: save_two_classes(path, CHIP, 15_300), "limit of 8", crop=256, shift=0

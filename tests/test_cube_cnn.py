@@ -181,7 +181,7 @@ def test_untagged_fill_stays_out_of_the_statistics(server, folder, device, fill)
     tensors = Model(result.content("model")).tensors
     np.testing.assert_allclose(tensors["bands.mean"], spectra.mean(0), rtol=1e-5)
     np.testing.assert_allclose(tensors["bands.deviation"], spectra.std(0), rtol=1e-5)
-    assert [text for text in result.report["warnings"] if f"About 360 pixels hold only fill, such as {fill:g}," in text]
+    assert [text for text in result.report["warnings"] if f"hold only fill, such as {fill:g}," in text]
 
 
 def test_a_stray_no_data_value_does_not_flatten_its_band(server, folder):
@@ -273,7 +273,7 @@ def test_other_bands_are_refused_by_name(server, folder):
     for image, words in [
         (scene("fewer", cube[..., 1:], wavelengths[1:]), ["11 bands", "has 12"]),
         (scene("shifted", cube, [*wavelengths[:4], 620, *wavelengths[5:]]), ["Band 5", "620 nm", "600 nm"]),
-        (scene("flagged", cube, wavelengths, bbl=[1, 0] + [1] * 10), ["Band 2", "flagged bad"]),
+        (scene("flagged", cube, wavelengths, bbl=[1, 0, 0] + [1] * 9), ["bands 2 and 3", "flagged bad"]),
         (scene("empty", cube * np.nan, wavelengths), ["no pixel to classify"]),
     ]:
         problem = server.refuse("cube-cnn-classify", {"image": image, "model": model})

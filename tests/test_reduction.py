@@ -313,7 +313,7 @@ def test_project_warns_of_other_units(server, device, folder, method):
 
 def test_extreme_untagged_fill_does_not_pass_in_silence(server, device, folder):
     cube = mixtures().astype(np.float32)
-    cube[0, 0] = -3.4e38
+    cube[0, 0, 1:] = -3.4e38
     assert "tag that value" in server.refuse("pca", {"image": save(folder, cube)}, device)["detail"]
     cube[0, 0] = -1e20
     for method in ("pca", "isomap"):

@@ -235,15 +235,16 @@ static bool read_stored(const struct request *request, struct lane *lane, const 
     return true;
 }
 
-/* The block's slot, if the strip cuts through blocks and a neighbouring strip may want this one. That
- * includes the last whole row of blocks, because strips may overlap. */
-static struct slot *slot_for(const struct request *request, const struct block *block) {
+/* The block's slot, or NULL. Sets *keeps if the strip cuts through blocks and a neighbouring strip may want
+ * this one. That includes the last whole row of blocks, because strips may overlap. */
+static struct slot *slot_for(const struct request *request, const struct block *block, bool *keeps) {
     const struct raster_reader *reader = request->reader;
     int64_t height = reader->grid.height, row = block->row / height;
     int64_t place = block->plane * reader->across + block->column / reader->grid.width;
     bool cuts = request->first % height || (request->end % height && request->end < request->raster->height);
     bool inner = row > request->first / height && row < (request->end - 1) / height - 1;
-    if (!cuts || inner || place >= reader->cached_across)
+    *keeps = cuts && !inner;
+    if (place >= reader->cached_across)
         return NULL;
     return &reader->slots[row % reader->cached_rows * reader->cached_across + place];
 }
@@ -253,16 +254,20 @@ static bool read_encoded(const struct request *request, struct lane *lane, const
     const struct raster *raster = request->raster;
     const struct raster_reader *reader = request->reader;
     int64_t skipped = (first - block->row) * reader->pitch;
-    struct slot *slot = slot_for(request, block);
+    bool keeps;
+    struct slot *slot = slot_for(request, block, &keeps);
     if (slot) {
         (void)pthread_mutex_lock(&slot->lock);
-        bool ok = slot->index == block->index + 1 || (have_buffer(reader, &slot->samples, err) &&
-                                                      decode(reader, lane, block, slot->samples, err));
-        slot->index = ok ? block->index + 1 : 0;
+        bool ok = slot->index == block->index + 1;
+        if (!ok && keeps) {
+            ok = have_buffer(reader, &slot->samples, err) && decode(reader, lane, block, slot->samples, err);
+            slot->index = ok ? block->index + 1 : 0;
+        }
         if (ok)
             scatter(request, block, first, end, slot->samples + skipped);
         (void)pthread_mutex_unlock(&slot->lock);
-        return ok;
+        if (ok || keeps)
+            return ok;
     }
     if (reader->grid.width == raster->width && end - first == block->rows)
         return decode(reader, lane, block, destination(request, block, first), err);

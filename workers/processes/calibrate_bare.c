@@ -1,6 +1,8 @@
 /* Plans the calibration of a raster that has no MTL: by gains and offsets, or by dark and white frames. */
 #include "base/json.h"
 #include "workers/processes/calibrate.h"
+#include "workers/processes/common/absent_bands.h"
+#include "workers/processes/common/raster_cube.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -187,6 +189,21 @@ static void report(const struct plan *plan, const struct part *part) {
                                            "bands", bands));
 }
 
+/* They keep their places and their flags, so that the result's bands still match a model's or a frame's. */
+static bool report_absent_bands(struct job *job, struct raster *raster, struct error *err) {
+    SCOPED struct scope local = {0};
+    const struct raster_cube *image = raster_cube_of(job, &local, raster, err);
+    bool *absent = image ? absent_bands_find(job, &local, raster, &image->cube, NULL, 0, err) : NULL;
+    if (!absent)
+        return false;
+    json_put(job_report(job), "bad_bands", json_array());
+    json_put(job_report(job), "empty_bands", json_array());
+    for (int band = 0; band < raster->bands; band++)
+        if (absent[band])
+            json_push(job_report(job), raster->info[band].bad ? "bad_bands" : "empty_bands", json_integer(band + 1));
+    return true;
+}
+
 bool calibrate_plan_bare(struct plan *plan, struct error *err) {
     const struct calibrate_arguments *arguments = plan->arguments;
     struct raster *raster = calibrate_open(plan, &arguments->scene, err);
@@ -200,5 +217,5 @@ bool calibrate_plan_bare(struct plan *plan, struct error *err) {
     if (arguments->white.path ? !use_frames(plan, part, err) : !use_gains(plan, part, err))
         return false;
     report(plan, part);
-    return true;
+    return report_absent_bands(plan->job, raster, err);
 }
