@@ -163,13 +163,12 @@ static bool run_all(struct stream *stream, int count, char **arguments, struct e
         {stream, .scope = &scope}, .model = {shape, .numbers = numbers}, given[BATCH], given[NETWORKS]};
     struct cubes cubes = {1, open_cube, &bench};
     formats_start();
-    bool done =
-        make_cube(&bench, arguments[0], given[SIDE], shape.bands, err) &&
-        band_survey(&bench.task, &cubes, flagged, &bench.model.survey, &(struct untagged_fill){0}, err) &&
-        time_training(&bench, &cubes, err) &&
-        time_classifying(&bench, "paper_pixels_per_second", CONTEXT_3X3, false, err) &&
-        time_classifying(&bench, "smoothed_pixels_per_second", CONTEXT_3X3, true, err) &&
-        time_classifying(&bench, "rings_pixels_per_second", CONTEXT_RINGS, true, err);
+    bool done = make_cube(&bench, arguments[0], given[SIDE], shape.bands, err) &&
+                band_survey(&bench.task, &cubes, flagged, &bench.model.survey, err) &&
+                time_training(&bench, &cubes, err) &&
+                time_classifying(&bench, "paper_pixels_per_second", CONTEXT_3X3, false, err) &&
+                time_classifying(&bench, "smoothed_pixels_per_second", CONTEXT_3X3, true, err) &&
+                time_classifying(&bench, "rings_pixels_per_second", CONTEXT_RINGS, true, err);
     puts("}");
     return done;
 }

@@ -64,7 +64,9 @@ def test_every_process_gives_the_clean_result(server, device, folder, clean, cle
     trained = train_all(server, device, image, save(folder / "labels.npy", LABELS))
     for process, output in APPLIED.items():
         assert trained[process].content("model") == clean[process].content("model"), process
-        assert np.array_equal(apply(server, device, process, clean, image).raster(output), clean[process].raster(output))
+        assert np.array_equal(
+            apply(server, device, process, clean, image).raster(output), clean[process].raster(output)
+        )
     assert all(map(np.array_equal, outputs_of_the_rest(server, device, image), clean_rest))
 
 
@@ -132,7 +134,9 @@ def test_register_reports_an_absent_band(server, device, folder):
     np.testing.assert_allclose(result.report["matrix"], [[1, 0, 4], [0, 1, 7]], atol=0.05)
 
 
-@pytest.mark.parametrize(("fill", "dtype", "interleave"), [(0, "u2", "bil"), (-9999, "i2", "bsq"), (-3.4e38, "f4", "bip")])
+@pytest.mark.parametrize(
+    ("fill", "dtype", "interleave"), [(0, "u2", "bil"), (-9999, "i2", "bsq"), (-3.4e38, "f4", "bip")]
+)
 def test_untagged_fill_is_no_data(server, device, folder, fill, dtype, interleave):
     outside = np.add.outer(np.arange(24), np.arange(31)) < 12
     outside[15:17, 20:23] = True

@@ -200,7 +200,8 @@ static bool report_absent_bands(struct job *job, struct raster *raster, struct e
     json_put(job_report(job), "empty_bands", json_array());
     for (int band = 0; band < raster->bands; band++)
         if (absent[band])
-            json_push(job_report(job), raster->info[band].bad ? "bad_bands" : "empty_bands", json_integer(band + 1));
+            json_push(job_report(job), raster->info[band].bad ? "bad_bands" : "empty_bands",
+                      json_integer(band + 1));
     return true;
 }
 

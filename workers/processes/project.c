@@ -1,6 +1,7 @@
 /* The project process. */
 #include "base/json.h"
 #include "workers/process.h"
+#include "workers/processes/common/absent_bands.h"
 #include "workers/processes/common/range_watch.h"
 #include "workers/processes/common/reduced_image.h"
 #include "workers/processes/common/signature.h"
@@ -25,6 +26,14 @@ static bool survey_of(struct scope *scope, const struct reduction *model, struct
     return true;
 }
 
+/* A polynomial kernel on values as they are keeps their origin, and so stores no means. */
+static bool is_centred(const struct reduction *model) {
+    bool centred = model->method != REDUCTION_KPCA || model->kernel.degree <= 1;
+    for (int band = 0; band < model->bands; band++)
+        centred |= model->means[band] != 0;
+    return centred;
+}
+
 static bool run(struct job *job, const void *given, struct error *err) {
     const struct arguments *arguments = given;
     struct task *task = job_task(job);
@@ -35,8 +44,8 @@ static bool run(struct job *job, const void *given, struct error *err) {
     if (!reduction_file_read(task->scope, &arguments->model, &stored, err) ||
         !masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
         !signature_check(stored.signature, "the model's training image", image.raster, err) ||
-        !signature_check_flags(stored.model.sources, stored.model.bands, image.raster, err) ||
-        !survey_of(task->scope, &stored.model, &survey, err))
+        !survey_of(task->scope, &stored.model, &survey, err) ||
+        !absent_bands_drop(job, image.raster, &survey, is_centred(&stored.model), &image.cube, err))
         return false;
     struct range_watch watch = {image.cube, .survey = &survey};
     struct cube watched = range_watch_cube(&watch);

@@ -2,6 +2,7 @@
 #include "workers/processes/register.h"
 
 #include "base/json.h"
+#include "workers/processes/common/absent_bands.h"
 
 #include <float.h>
 
@@ -36,6 +37,7 @@ static struct raster_cube *open_raster(struct job *job, const struct file *file,
             coding[band].nodata = image->cube.type == SAMPLE_F32 ? (float)*nodata : *nodata;
     }
     image->cube.coding = coding;
+    image->warns_of_fill = false; /* it is resampled as it is */
     return image;
 }
 
@@ -95,19 +97,24 @@ static bool have_same_bands(const struct raster *a, const struct raster *b) {
     return same;
 }
 
-/* Of the same bands, one that is bad in either image is left out of both. */
+/* Of the same bands, one that is bad or empty in either image is left out of both. */
 static bool describe_images(const struct register_plan *plan, struct registration_request *request,
                             struct error *err) {
     const struct raster_cube *images[2] = {plan->reference, plan->rasters->source};
     request->same_bands = have_same_bands(images[0]->raster, images[1]->raster);
+    bool *absent[2];
+    for (int i = 0; i < 2; i++)
+        if (!(absent[i] = absent_bands_find(plan->job, job_task(plan->job)->scope, images[i]->raster,
+                                            &images[i]->cube, NULL, 0, err)))
+            return false;
+    json_t *dropped = json_object();
+    json_put(job_report(plan->job), "dropped_bands", dropped);
     for (int i = 0; i < 2; i++) {
         const struct raster *raster = images[i]->raster;
-        bool *flagged = SCOPE_NEW(job_task(plan->job)->scope, bool, raster->bands, err);
-        if (!flagged)
-            return false;
-        for (int band = 0; band < raster->bands; band++)
-            flagged[band] =
-                raster->info[band].bad || (request->same_bands && images[!i]->raster->info[band].bad);
+        bool *flagged = absent[i];
+        for (int band = 0; request->same_bands && band < raster->bands; band++)
+            flagged[band] |= absent[!i][band];
+        json_put(dropped, raster->file.field, absent_bands_list(flagged, raster->bands));
         request->images[i] = (struct pyramid_source){&images[i]->cube, flagged, .field = raster->file.field};
     }
     return true;

@@ -1,6 +1,7 @@
 #include "workers/processes/common/classification.h"
 
 #include "base/json.h"
+#include "workers/processes/common/absent_bands.h"
 #include "workers/processes/common/accuracy_report.h"
 #include "workers/processes/common/class_map.h"
 #include "workers/processes/common/range_watch.h"
@@ -40,7 +41,7 @@ static bool check_image(struct job *job, const struct classification *classifica
         return false;
     if (image->warning)
         job_warn(job, "%s", image->warning);
-    return signature_check_flags(classification->survey->sources, classification->survey->bands, image, err);
+    return true;
 }
 
 static bool wanted_path(struct job *job, const char *name, enum media media, const char **path,
@@ -64,7 +65,9 @@ bool classification_run(struct job *job, const struct file *file, const struct c
     struct task *task = job_task(job);
     struct class_map_paths paths = {0};
     const struct raster_cube *image = raster_cube_open(job, task->scope, file, err);
+    const struct cube *cube = image ? &image->cube : NULL;
     if (!image || !check_image(job, classification, image->raster, err) ||
+        !absent_bands_drop(job, image->raster, classification->survey, true, &cube, err) ||
         !wanted_path(job, "classes", MEDIA_GEOTIFF, &paths.classes, err) ||
         !wanted_path(job, "confidence", MEDIA_GEOTIFF, &paths.confidence, err) ||
         !wanted_path(job, "preview", MEDIA_PNG, &paths.preview, err))
@@ -72,7 +75,7 @@ bool classification_run(struct job *job, const struct file *file, const struct c
     struct tally tally = {
         class_map_open(job, task->scope, image->raster, classification->legend, &paths, err),
         image->cube.width, SCOPE_NEW(task->scope, int64_t, LABEL_MAX + 1, err)};
-    struct range_watch watch = {&image->cube, .survey = classification->survey};
+    struct range_watch watch = {cube, .survey = classification->survey};
     struct cube watched = range_watch_cube(&watch);
     if (!tally.map || !tally.pixels ||
         !classification->classify(task, job_team(job), classification->model, &watched, take_rows, &tally,

@@ -1,10 +1,53 @@
 #include "workers/processes/common/raster_cube.h"
 
+#include "base/fill.h"
+#include "base/json.h"
+#include "workers/methods/random.h"
+
+enum { FILL_PROBES = 512 }; /* pixels of a strip */
+
+/* The value of a pixel that holds only fill, some of it untagged; otherwise NaN. */
+static double untagged_fill(const struct raster *raster, const struct strip *strip, int64_t pixel) {
+    struct strides strides = strip_strides(strip);
+    int64_t start = pixel / strip->width * strides.y + pixel % strip->width * strides.x;
+    double fill = NAN;
+    for (int band = 0; band < strip->bands; band++) {
+        double sample = sample_at(strip->data, strip->type, start + band * strides.band);
+        if (raster->info[band].bad || !sample_is_valid(sample, raster->coding[band].nodata))
+            continue;
+        if (!sample_may_be_fill(sample, raster->coding[band].nodata, strip->bands))
+            return NAN;
+        fill = sample;
+    }
+    return fill;
+}
+
+/* Once a job, however many tiles it has. */
+static void look_for_fill(const struct raster_cube *self, const struct strip *strip) {
+    int64_t pixels = strip->rows * strip->width, probes = LESSER(pixels, FILL_PROBES);
+    for (int64_t i = 0; i < probes && !json_object_get(job_report(self->job), "untagged_fill"); i++) {
+        int64_t pixel = probes == pixels || !i ? i : (int64_t)(random_hash(i) % (uint64_t)pixels);
+        double fill = untagged_fill(self->raster, strip, pixel);
+        if (isnan(fill))
+            continue;
+        json_put(job_report(self->job), "untagged_fill", json_figure(fill));
+        job_warn(
+            self->job,
+            "Some pixels of %s hold only fill, such as %g, that is not tagged as no-data. They were left out "
+            "as no-data.%s",
+            self->raster->file.address, fill,
+            fill == 0 ? " To keep zeros as data, tag another value as no-data." : "");
+    }
+}
+
 static bool read_rows(void *context, int first_row, int rows, void *data, struct error *err) {
     const struct raster_cube *self = context;
     double start = clock_seconds();
     bool read = raster_read(self->raster, first_row, rows, data, err);
     job_time(self->job, PHASE_READ, clock_seconds() - start);
+    struct strip strip = cube_strip(&self->cube, rows, data);
+    if (read && self->warns_of_fill)
+        look_for_fill(self, &strip);
     const struct team *team = job_team(self->job);
     if (team && team->bytes_read)
         *team->bytes_read += rows * cube_row_bytes(&self->cube);
@@ -14,12 +57,13 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
 struct raster_cube *raster_cube_of(struct job *job, struct scope *scope, struct raster *raster,
                                    struct error *err) {
     struct raster_cube *self = SCOPE_NEW(scope, struct raster_cube, 1, err);
+    raster->progress = job_task(job)->progress;
+    raster->watcher = job_task(job)->watcher;
     if (self)
-        *self = (struct raster_cube){job,
-                                     raster,
-                                     {(int)raster->width, (int)raster->height, raster->bands, raster->type,
-                                      raster->interleave, (int)raster->block_rows, raster->coding, read_rows,
-                                      .context = self}};
+        *self = (struct raster_cube){job, raster,
+                                     .cube = {(int)raster->width, (int)raster->height, raster->bands,
+                                              raster->type, raster->interleave, (int)raster->block_rows,
+                                              raster->coding, read_rows, .context = self}};
     return self;
 }
 
@@ -28,5 +72,8 @@ struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const
     double start = clock_seconds();
     struct raster *raster = raster_open(scope, file, err);
     job_time(job, PHASE_READ, clock_seconds() - start);
-    return raster ? raster_cube_of(job, scope, raster, err) : NULL;
+    struct raster_cube *self = raster ? raster_cube_of(job, scope, raster, err) : NULL;
+    if (self)
+        self->warns_of_fill = true;
+    return self;
 }

@@ -8,8 +8,10 @@ struct raster_cube {
     struct job *job;
     struct raster *raster;
     struct cube cube;
+    bool warns_of_fill; /* that is not tagged, which the methods that take pixels leave out */
 };
 
+/* It warns of fill. */
 struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const struct file *file,
                                      struct error *err);
 

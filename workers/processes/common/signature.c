@@ -60,14 +60,3 @@ bool signature_check(const json_t *signature, const char *whose, const struct ra
                     file->address, raster->reduced_by, whose, reduced_by);
     return true;
 }
-
-bool signature_check_flags(const int32_t *sources, int count, const struct raster *raster,
-                           struct error *err) {
-    for (int band = 0; band < count; band++)
-        if (raster->info[sources[band]].bad)
-            return FAIL(err, ERROR_INPUT, raster->file.field,
-                        "Band %d of %s is flagged bad, but the model uses it. Train on an image with the "
-                        "same bad bands.",
-                        sources[band] + 1, raster->file.address);
-    return true;
-}

@@ -15,6 +15,3 @@ void signature_complete(json_t *signature, const struct raster *raster);
  * source in the message, such as "the model's training image". */
 bool signature_check(const json_t *signature, const char *whose, const struct raster *raster,
                      struct error *err);
-
-/* Refuses a raster that flags as bad any of the bands that a model uses. */
-bool signature_check_flags(const int32_t *sources, int count, const struct raster *raster, struct error *err);
