@@ -280,8 +280,7 @@ def test_other_bands_are_refused_by_name(server, folder):
         assert problem["field"] == "image"
         assert all(word in problem["detail"] for word in words), problem
     testing = {"test_image": folder / "flagged.hdr", "test_labels": folder / "labels.npy"}
-    problem = server.refuse("cube-cnn-train", request(folder, cube, labels, **testing))
-    assert (problem["field"], problem["detail"][:6]) == ("test_image", "Band 2")
+    assert train(server, request(folder, cube, labels, **testing)).report["dropped_bands"] == [2, 3]
     unstated = server.run("cube-cnn-classify", {"image": folder / "image.npy", "model": model})
     assert (unstated.raster("classes") == labels).mean() > 0.9
 

@@ -25,7 +25,9 @@ def test_every_raster_is_reduced(server, data, name):
         image = f"{folder.address}/{path.relative_to(folder.path)}{VARIABLES.get(path.name, '')}"
         reply = server.execute("pca", {"image": image, "components": 1}, outputs=["report"])
         if path.name.startswith(CONSTANT):
-            assert "no components" in reply.problem(400)["detail"], path.name
+            assert reply.problem(400)["detail"].startswith(("The image has no comp", "The image has no valid")), (
+                path.name
+            )
             continue
         report = reply.expect(200).json()["report"]["value"]
         assert report["eigenvalues"][0] > 0, path.name

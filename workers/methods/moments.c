@@ -124,6 +124,7 @@ bool moments_survey(struct task *task, const struct team *team, const char *fiel
          !moments_measure(&parts[2], team, source, moments, differences, err)))
         return false;
     return (moments->count > 0 && source->band_count > 0) ||
-           FAIL(err, ERROR_INPUT, field, "The image has no valid pixel: each is no-data in some band%s.",
+           FAIL(err, ERROR_INPUT, field,
+                "The image has no valid pixel: each is fill, or no-data in some band%s.",
                 source->mask ? ", or is left out by the mask" : "");
 }
