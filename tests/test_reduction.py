@@ -1,5 +1,6 @@
 """The behaviour of pca, mnf, kpca, isomap and project, on small made-up scenes."""
 
+import functools
 import hashlib
 import json
 
@@ -197,10 +198,11 @@ def test_any_small_shape(server, device, folder, seed):
 
 def test_outputs_keep_the_georeferencing_and_name_the_model(server, device, data, tmp_path):
     image = data(oracle.SCENES["enmap"])
-    result = server.run("pca", {"image": image, "compress": True}, device)
+    result = server.run("kpca", {"image": image, "landmarks": 400, "compress": True}, device)
     source, reduced = (server.run("inspect", {"image": name}).report for name in (image, result.href("image")))
     assert (reduced["crs"], reduced["transform"], reduced["bands"]) == (source["crs"], source["transform"], 10)
-    digest = hashlib.blake2b(result.content("model"), digest_size=32).hexdigest()
+    model, blake = result.content("model"), functools.partial(hashlib.blake2b, digest_size=32)
+    digest = blake(b"".join(blake(model[at : at + 2**17]).digest() for at in range(0, len(model), 2**17))).hexdigest()
     assert reduced["reduced_by"] == result.report["model_hash"] == digest
     (tmp_path / "image.tif").write_bytes(result.content("image"))
     with tifffile.TiffFile(tmp_path / "image.tif") as tiff:

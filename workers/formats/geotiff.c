@@ -18,7 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { STRIP_BYTES = 128 << 10, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
+enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 256 << 10, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
 
 struct packed_strip {
     uint8_t *pixels; /* while it is part-written */
@@ -35,6 +35,7 @@ struct geotiff {
     int64_t bands, height, row_bytes, strip_rows, strips_per_band, strip_count;
     int64_t pixels_offset;
     _Atomic int64_t rows_missing, spool_size;
+    _Atomic int32_t *filled;     /* for a plain file that we created, the bytes written of each extent */
     struct packed_strip *packed; /* NULL for a plain file */
     pthread_mutex_t lock;        /* guards the pixels and rows_written of packed strips */
 };
@@ -72,6 +73,7 @@ static void release(void *object) {
     for (int64_t strip = 0; geotiff->packed && strip < geotiff->strip_count; strip++)
         free(geotiff->packed[strip].pixels);
     free(geotiff->packed);
+    free(geotiff->filled);
     if (geotiff->file >= 0)
         (void)close(geotiff->file);
     if (geotiff->spool >= 0)
@@ -86,6 +88,8 @@ static int prepare_plain(struct geotiff *geotiff) {
         geotiff_header_place(&geotiff->header, strip, end, size);
         end += size;
     }
+    if (!(geotiff->filled = calloc((size_t)DIVIDE_UP(end, EXTENT_BYTES), sizeof *geotiff->filled)))
+        return ENOMEM;
     return fallocate(geotiff->file, 0, 0, end) == 0 || errno == EOPNOTSUPP || errno == EINTR ? 0 : errno;
 }
 
@@ -195,10 +199,25 @@ static int write_packed(struct geotiff *geotiff, int band, int64_t first_row, in
     return cause;
 }
 
+/* Sends the extents that a write completes on their way to the disk, which leaves little for the job's sync.
+ */
+static void write_behind(struct geotiff *geotiff, int64_t begin, int64_t end) {
+    int64_t first = end, last = begin;
+    for (int64_t at = begin / EXTENT_BYTES * EXTENT_BYTES; geotiff->filled && at < end; at += EXTENT_BYTES) {
+        int32_t added = (int32_t)(LESSER(end, at + EXTENT_BYTES) - GREATER(begin, at));
+        if ((geotiff->filled[at / EXTENT_BYTES] += added) == EXTENT_BYTES)
+            first = LESSER(first, at), last = at + EXTENT_BYTES;
+    }
+    if (first < last)
+        (void)sync_file_range(geotiff->file, first, last - first, SYNC_FILE_RANGE_WRITE);
+}
+
 static int write_plain(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows,
                        const uint8_t *data) {
     int64_t offset = geotiff->pixels_offset + (band * geotiff->height + first_row) * geotiff->row_bytes;
-    return write_at(geotiff->file, data, rows * geotiff->row_bytes, offset);
+    int cause = write_at(geotiff->file, data, rows * geotiff->row_bytes, offset);
+    write_behind(geotiff, offset, offset + rows * geotiff->row_bytes);
+    return cause;
 }
 
 bool geotiff_write(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows, const void *data,

@@ -7,6 +7,7 @@
 #include "workers/formats/folder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -85,6 +86,8 @@ bool model_write(const char *path, const struct model *model, struct error *err)
     for (int i = 0; ok && i < model->tensor_count; i++)
         ok = tensor_bytes(order[i]) == 0 ||
              fwrite(order[i]->data, (size_t)tensor_bytes(order[i]), 1, stream) == 1;
+    if (ok) /* the disk works while the job goes on to its other outputs */
+        (void)sync_file_range(fileno(stream), 0, 0, SYNC_FILE_RANGE_WRITE);
     ok = stream && fclose(stream) == 0 && ok;
     return ok || FAIL(err, ERROR_STORAGE, NULL, "The model could not be written: %s.", strerror(errno));
 }

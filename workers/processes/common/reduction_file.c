@@ -4,8 +4,10 @@
 #include "workers/formats/model.h"
 #include "workers/methods/neighbour_graph.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const char KIND[] = "reduction";
 enum { FORMAT_VERSION = 1, MOST_TENSORS = 14 };
@@ -59,19 +61,28 @@ static int bind_tensors(struct reduction *model, struct arc_lists *arcs,
     return count;
 }
 
+/* The hash of its pieces' hashes, which threads can share: one would take longer than a GPU does to fit. */
 static bool hash_file(const char *path, struct reduction_file *stored, struct error *err) {
-    uint8_t bytes[1 << 16], digest[32];
-    crypto_generichash_state state;
-    FILE *file = fopen(path, "rbe");
-    (void)crypto_generichash_init(&state, NULL, 0, sizeof digest);
-    while (file && !feof(file) && !ferror(file))
-        (void)crypto_generichash_update(&state, bytes, fread(bytes, 1, sizeof bytes, file));
-    bool is_whole = file && !ferror(file);
-    if (file)
-        (void)fclose(file);
-    (void)crypto_generichash_final(&state, digest, sizeof digest);
-    (void)sodium_bin2hex(stored->hash, sizeof stored->hash, digest, sizeof digest);
-    return is_whole || FAIL(err, ERROR_STORAGE, NULL, "The model could not be read back from the disk.");
+    enum { PIECE = 128 << 10, DIGEST = 32 };
+    SCOPED struct scope scope = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int64_t size = lseek(file, 0, SEEK_END), pieces = DIVIDE_UP(size, PIECE);
+    uint8_t digest[DIGEST], *digests = size > 0 ? scope_alloc(&scope, pieces, DIGEST, err) : NULL;
+    bool is_whole = digests;
+#pragma omp parallel for reduction(&& : is_whole) if (pieces > 1)
+    for (int64_t i = 0; i < (digests ? pieces : 0); i++) {
+        uint8_t bytes[PIECE];
+        int64_t length = LESSER(PIECE, size - i * PIECE);
+        is_whole = is_whole && pread(file, bytes, length, i * PIECE) == length &&
+                   crypto_generichash(digests + i * DIGEST, DIGEST, bytes, length, NULL, 0) == 0;
+    }
+    if (file >= 0)
+        (void)close(file);
+    if (!is_whole)
+        return FAIL(err, ERROR_STORAGE, NULL, "The model could not be read back from the disk.");
+    (void)crypto_generichash(digest, DIGEST, digests, pieces * DIGEST, NULL, 0);
+    (void)sodium_bin2hex(stored->hash, sizeof stored->hash, digest, DIGEST);
+    return true;
 }
 
 bool reduction_file_write(const char *path, struct reduction_file *stored, struct error *err) {

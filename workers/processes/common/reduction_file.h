@@ -11,7 +11,7 @@ extern const char *const reduction_names[];
 struct reduction_file {
     struct reduction model;
     json_t *signature; /* of the fitted image */
-    char hash[65];     /* BLAKE2b-256 of the file, in hexadecimal; set by writing or reading */
+    char hash[65];     /* of the file, in hexadecimal; set by writing or reading */
 };
 
 bool reduction_file_write(const char *path, struct reduction_file *stored, struct error *err);
