@@ -21,6 +21,7 @@ sodium = dependency('libsodium')
 
 subdir('base')
 subdir('storage')
+subdir('clients/console')
 subdir('api')
 subdir('daemon')
 subdir('kernels')

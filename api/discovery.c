@@ -19,6 +19,7 @@ bool discovery_landing(struct request *request, struct error *err) {
         {"/", "self", MEDIA_JSON},
         {"/api", "service-desc", MEDIA_OPENAPI},
         {"/api.html", "service-doc", "text/html"},
+        {"/console/", "related", "text/html"},
         {"/conformance", OGC_RELATION("conformance"), MEDIA_JSON},
         {"/processes", OGC_RELATION("processes"), MEDIA_JSON},
         {"/jobs", OGC_RELATION("job-list"), MEDIA_JSON},

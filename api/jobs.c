@@ -141,6 +141,10 @@ static bool reply_dismissed(struct request *request, struct error *err) {
 }
 
 bool jobs_delete(struct request *request, struct error *err) {
-    return jobs_find(request, request->names[0], err) &&
-           jobs_dismiss(request, &(struct dismissal){.job = &request->job}, reply_dismissed, err);
+    bool only_live = false;
+    if (!request_query_flag(request, "live", &only_live, err) || !jobs_find(request, request->names[0], err))
+        return false;
+    if (only_live && !job_is_live(&request->job))
+        return reply_status(request, err);
+    return jobs_dismiss(request, &(struct dismissal){.job = &request->job}, reply_dismissed, err);
 }

@@ -39,6 +39,8 @@ static json_t *make_parameters(void) {
         "owner": {"description": "For the administrator: that user's jobs, or with * everyone's.",
                   "schema": {"type": "string"}},
         "purge": {"description": "Remove a revoked user, with all their files and jobs.", "schema": {"type": "boolean"}},
+        "live": {"description": "Only cancel: leave a job that has ended as it is.", "schema": {"type": "boolean"}},
+        "ticket": {"description": "Set by the link.", "schema": {"type": "string"}},
         "overwrite": {"description": "Replace a file that has other content.", "schema": {"type": "boolean"}},
         "recursive": {"description": "Delete a folder with all that it holds.", "schema": {"type": "boolean"}}
     });
@@ -98,11 +100,21 @@ static json_t *make_schemas(void) {
                 "failedUri": {"type": "string", "format": "uri", "description": "Gets the problem document."}}},
             "response": {"type": "string", "enum": ["document", "raw"]},
             "run": {"type": "object", "additionalProperties": false, "properties": {
-                "device": {"type": "string", "enum": ["auto", "cpu", "cuda"], "default": "auto"},
-                "priority": {"type": "integer", "minimum": -1000, "maximum": 1000, "default": 0},
-                "timeout": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": 2147483647},
-                "save_to": {"type": "string", "pattern": "/files"},
-                "label": {"type": "string", "minLength": 1, "maxLength": 128}}}}}
+                "device": {"type": "string", "enum": ["auto", "cpu", "cuda"], "default": "auto",
+                           "description": "`auto` takes the faster kind for the process."},
+                "priority": {"type": "integer", "minimum": -1000, "maximum": 1000, "default": 0,
+                             "description": "Among your own jobs, higher ones start first."},
+                "timeout": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": 2147483647,
+                            "description": "The job fails once it has run for so many seconds."},
+                "ranks": {"type": "integer", "minimum": 1, "maximum": 2147483647,
+                          "description": "Shares the job among so many ranks of the cluster."},
+                "balance": {"oneOf": [{"type": "string", "enum": ["equal", "device", "measured"]},
+                                      {"type": "array", "items": {"type": "number", "minimum": 1e-30, "maximum": 1e30}}],
+                            "description": "With `ranks`: `equal`, `device`, `measured` (the default), or a weight for each."},
+                "save_to": {"type": "string", "pattern": "/files",
+                            "description": "A folder under /files in which to keep the outputs for good."},
+                "label": {"type": "string", "minLength": 1, "maxLength": 128,
+                          "description": "A name by which to list or cancel a batch."}}}}}
     });
 }
 

@@ -65,6 +65,9 @@ bool users_check_administrator(const struct request *request, struct error *err)
 /* Whose jobs the query's `owner` asks for: the user's own if it is absent. */
 bool users_read_owner(const struct request *request, int64_t *owner, struct error *err);
 
+/* console.c, definition.c, links.c */
+handler console_get_page, console_get_file, definition_get, links_post, links_get;
+
 /* results.c */
 handler results_get, results_get_output;
 /* The results of the request's job, in the form that it was submitted for; or why there are none. */

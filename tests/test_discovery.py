@@ -8,7 +8,8 @@ import yaml
 from stand_in import ASYNC
 
 OGC = "http://www.opengis.net/def/rel/ogc/1.0/"
-OPEN = {"/", "/conformance", "/api", "/api.html", "/health"}
+OPEN = dict.fromkeys(["/", "/conformance", "/api", "/api.html", "/health"], 200)
+OPEN |= {"/console": 308, "/console/{path}": 404, "/downloads/{path}": 403}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_only_the_open_routes_need_no_token(service):
         assert (operation.get("security") == []) == (path in OPEN)
         for header in wrong:
             reply = service.request(method, re.sub(r"{\w+}", "x", path), b"{}", headers={"Authorization": header})
-            assert reply.status == (200 if path in OPEN else 401)
+            assert reply.status == OPEN.get(path, 401)
             assert path in OPEN or reply.headers["WWW-Authenticate"] == "Bearer"
     assert "x" not in service.area("files")
     service.request("GET", "/jobs", headers={"Authorization": f"bearer  {service.token}"}).expect(200)
@@ -56,6 +57,7 @@ def test_landing_links_lead_to_what_they_say(service):
         "self",
         "service-desc",
         "service-doc",
+        "related",
         OGC + "conformance",
         OGC + "processes",
         OGC + "job-list",
@@ -131,10 +133,12 @@ def test_every_operation_answers_as_openapi_says(service, validator):
     components = {"components": service.get("/api")["components"]}
     (service.shared.path / "a").write_bytes(b"1")
     service.request("POST", "/users", json={"name": "known"}).expect(201)
+    link = service.request("POST", "/links/data/shared/a").json()["href"].partition("/downloads/")[2]
+    paths = {"data": "shared/a", "links": "files/a", "downloads": link, "console": "main.js"}
     for method, path, operation in operations(service):
         image = service.upload("a", b"1")
         known = {"processID": "copy", "jobID": service.run("copy", {"image": image}).job, "outputID": "image"}
-        known["path"] = "shared/a" if path.startswith("/data") else "a"
+        known["path"] = paths.get(path.split("/")[1], "a")
         known["name"] = "known"
         declared = {parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "path"}
         assert declared == set(re.findall(r"{(\w+)}", path))
@@ -143,7 +147,7 @@ def test_every_operation_answers_as_openapi_says(service, validator):
         body = b'{"name": "new"}' if path == "/users" else body
         sent = "HEAD" if path == "/events" else method  # that stream has no end
         good = service.request(sent, path.format(**known) + ("?label=any" if path == "/jobs" else ""), body)
-        assert good.status < 300, (method, path)
+        assert good.status < 400, (method, path)
         for reply in (good, service.request(sent, re.sub(r"{\w+}", "absent", path) + "?limit=0")):
             content = operation["responses"][str(reply.status)].get("content", {})
             media = reply.headers.get("Content-Type", "").removesuffix("; charset=utf-8")
