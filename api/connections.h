@@ -19,12 +19,12 @@ void connections_note(void *connections, struct MHD_Connection *connection, void
 void connections_note_request(struct MHD_Connection *connection, struct request *request);
 
 /* Breaks off all that user's requests in progress, but for one: streams, transfers and waits alike. */
-void connections_cut(struct connections *connections, int64_t user, const struct request *spared);
+void connections_cut(struct connections *all, int64_t user, const struct request *spared);
 
 /* Returns when to call again, by clock_seconds. */
-double connections_sweep(struct connections *connections);
+double connections_sweep(struct connections *all);
 
 struct connection_counts {
     int open;
     int64_t evicted;
-} connections_count(const struct connections *connections);
+} connections_count(const struct connections *all);

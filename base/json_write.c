@@ -18,7 +18,7 @@ struct writing {
 };
 
 static void put(struct writing *out, const char *bytes, size_t size) {
-    if (size > out->room - out->size) {
+    if (!out->text || size > out->room - out->size) {
         size_t room = GREATER(GREATER(2 * out->room, FIRST_BYTES), out->size + size);
         char *text = out->failed ? NULL : realloc(out->text, room);
         out->failed = !text;
