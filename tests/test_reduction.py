@@ -198,7 +198,8 @@ def test_any_small_shape(server, device, folder, seed):
 
 def test_outputs_keep_the_georeferencing_and_name_the_model(server, device, data, tmp_path):
     image = data(oracle.SCENES["enmap"])
-    result = server.run("kpca", {"image": image, "landmarks": 400, "compress": True}, device)
+    inputs = {"image": image, "landmarks": 400, "compress": True}
+    result = server.run("kpca", inputs, device)
     source, reduced = (server.run("inspect", {"image": name}).report for name in (image, result.href("image")))
     assert (reduced["crs"], reduced["transform"], reduced["bands"]) == (source["crs"], source["transform"], 10)
     model, blake = result.content("model"), functools.partial(hashlib.blake2b, digest_size=32)
@@ -207,7 +208,7 @@ def test_outputs_keep_the_georeferencing_and_name_the_model(server, device, data
     (tmp_path / "image.tif").write_bytes(result.content("image"))
     with tifffile.TiffFile(tmp_path / "image.tif") as tiff:
         assert tiff.pages[0].compression != 1
-    only_image = server.run("pca", {"image": image, "compress": True}, device, outputs=["image", "report"])
+    only_image = server.run("kpca", inputs, device, outputs=["image", "report"])
     assert only_image.content("image") == result.content("image")
 
 
