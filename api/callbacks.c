@@ -5,6 +5,7 @@
 #include "api/outbound.h"
 #include "api/reply.h"
 #include "api/routes.h"
+#include "api/status.h"
 #include "base/common.h"
 #include "base/log.h"
 #include "base/timestamp.h"
@@ -113,15 +114,17 @@ static void send_callback(void *context) {
         callback->request.error = err;
 }
 
-static json_t *make_body(struct request *request, struct error *err) {
-    struct error problem = request->job.error;
-    if (job_is_live(&request->job))
-        return json_keep(&request->scope, jobs_describe(request, &request->job), err);
-    if (request->job.status == JOB_SUCCESSFUL)
-        return results_document(request, err);
-    if (request->job.status == JOB_DISMISSED)
-        error_set(&problem, ERROR_CANCELLED, NULL, "Job %s was dismissed.", request->job.id);
-    return json_keep(&request->scope, problem_new(&problem, NULL), err);
+static const char *make_body(struct request *request, struct error *err) {
+    const struct job_record *job = &request->job;
+    if (job_is_live(job))
+        return status_text(&request->scope, request, job, err);
+    struct error problem = job->error;
+    if (job->status == JOB_DISMISSED)
+        error_set(&problem, ERROR_CANCELLED, NULL, "Job %s was dismissed.", job->id);
+    const json_t *body = job->status == JOB_SUCCESSFUL
+                             ? results_document(request, err)
+                             : json_keep(&request->scope, problem_new(&problem, NULL), err);
+    return body ? json_write(&request->scope, body, err) : NULL;
 }
 
 /* Leaves the address NULL when the subscriber gave none for this status. */
@@ -143,8 +146,7 @@ static bool prepare(struct callback *callback, struct error *err) {
     if (!callback->outbound.url)
         return order;
     request->base = json_member_text(subscriber, "base");
-    const json_t *body = make_body(request, err);
-    callback->outbound.body = body ? json_write(scope, body, err) : NULL;
+    callback->outbound.body = make_body(request, err);
     callback->fields[0] = "Content-Type: " MEDIA_JSON;
     callback->fields[1] = scope_printf(scope, err, "Link: <%s/jobs/%s>; rel=monitor", request->base, job->id);
     return callback->outbound.body && callback->fields[1];

@@ -5,6 +5,7 @@
 
 #include "api/reply.h"
 #include "api/routes.h"
+#include "api/status.h"
 #include "base/common.h"
 
 #include <math.h>
@@ -69,8 +70,7 @@ static void overflow(struct stream *stream) {
 static void add_status(struct stream *stream, const struct job_record *job) {
     SCOPED struct scope scope = {0};
     struct error ignored;
-    JSON_SCOPED json_t *status = jobs_describe(stream->request, job);
-    const char *text = json_write(&scope, status, &ignored);
+    const char *text = status_text(&scope, stream->request, job, &ignored);
     add_text(stream, text ? scope_printf(&scope, &ignored, "event: status\ndata: %s\n\n", text) : NULL);
     if (stream->number && !job_is_live(job))
         end(stream);

@@ -2,12 +2,13 @@
 #include "api/pipeline.h"
 #include "api/reply.h"
 #include "api/routes.h"
+#include "api/status.h"
 #include "api/waiting.h"
 
 #include <math.h>
 
 static bool reply_accepted(struct request *request, struct error *err) {
-    return reply_json_as(request, MHD_HTTP_CREATED, MEDIA_JSON, jobs_describe(request, &request->job), err) &&
+    return status_reply(request, MHD_HTTP_CREATED, err) &&
            reply_header(request, err, MHD_HTTP_HEADER_LOCATION, "%s/jobs/%s", request->base,
                         request->job.id) &&
            reply_header(request, err, "Preference-Applied", "respond-async");

@@ -2,6 +2,7 @@
  * time and number. */
 #include "api/reply.h"
 #include "api/routes.h"
+#include "api/status.h"
 #include "base/common.h"
 #include "base/timestamp.h"
 #include "storage/dismissal.h"
@@ -114,7 +115,7 @@ static bool read_cursor(const struct request *request, struct job_filter *filter
 
 struct page {
     struct request *request;
-    json_t *jobs;
+    struct json_writer out;
     int64_t room;
     char cursor[48];
 };
@@ -123,24 +124,27 @@ static void add_job(void *context, const struct job_record *job) {
     struct page *page = context;
     if (page->room-- <= 0)
         return;
-    (void)json_array_append_new(page->jobs, jobs_describe(page->request, job));
+    status_write(&page->out, page->request, job);
     (void)snprintf(page->cursor, sizeof page->cursor, "%" PRId64 "-%" PRId64, job->created, job->number);
 }
 
 bool job_list_get(struct request *request, struct error *err) {
-    JSON_SCOPED json_t *jobs = json_array();
     struct job_filter filter = queue_filter(request->user);
-    struct page page = {.request = request, .jobs = jobs, .room = PAGE_USUAL};
+    struct page page = {.request = request, .room = PAGE_USUAL};
     if (!read_names(request, &filter, err) || !read_period(request, &filter, err) ||
         !read_durations(request, &filter, err) || !read_cursor(request, &filter, err) ||
         !request_query_limit(request, PAGE_MOST, &page.room, err))
         return false;
     filter.limit = page.room + 1; /* the extra job shows that there is a next page */
-    return queue_list(request->api->storage->queue, &filter, add_job, &page, err) &&
-           reply_json(request,
-                      json_pack("{sO so}", "jobs", jobs, "links",
-                                links_of_page(request, "cursor", page.room < 0 ? page.cursor : NULL)),
-                      err);
+    json_write_open(&page.out, NULL, "{");
+    json_write_open(&page.out, "jobs", "[");
+    bool listed = queue_list(request->api->storage->queue, &filter, add_job, &page, err);
+    json_write_close(&page.out, "]");
+    json_write_value(&page.out, "links",
+                     links_of_page(request, "cursor", page.room < 0 ? page.cursor : NULL));
+    json_write_close(&page.out, "}");
+    char *text = json_write_finish(&request->scope, &page.out, err);
+    return listed && reply_written(request, MHD_HTTP_OK, MEDIA_JSON, text, err);
 }
 
 static bool reply_dismissed(struct request *request, struct error *err) {

@@ -1,12 +1,9 @@
 /* One job: its status, its log and its dismissal. */
 #include "api/reply.h"
 #include "api/routes.h"
-#include "base/common.h"
-#include "base/timestamp.h"
+#include "api/status.h"
 #include "storage/dismissal.h"
-#include "storage/users.h"
 
-#include <stdio.h>
 #include <string.h>
 
 bool jobs_find(struct request *request, const char *id, struct error *err) {
@@ -18,78 +15,8 @@ bool jobs_find(struct request *request, const char *id, struct error *err) {
     return false;
 }
 
-json_t *jobs_moment(int64_t time) {
-    return time ? json_string_nocheck(timestamp_format(time).text) : NULL;
-}
-
-static json_t *job_link(const struct request *request, const struct job_record *job, const char *tail,
-                        const char *relation, const char *media) {
-    return json_pack("{ss+++ ss ss*}", "href", request->base, "/jobs/", job->id, tail, "rel", relation,
-                     "type", media);
-}
-
-static json_t *job_links(const struct request *request, const struct job_record *job) {
-    json_t *outcome = NULL;
-    if (job->status == JOB_SUCCESSFUL)
-        outcome = job_link(request, job, "/results", OGC_RELATION("results"), NULL);
-    else if (job->status == JOB_FAILED)
-        outcome = job_link(request, job, "/results", OGC_RELATION("exceptions"), MEDIA_PROBLEM);
-    return json_pack("[o o* o]", job_link(request, job, "", "self", MEDIA_JSON), outcome,
-                     job_link(request, job, "/log", "log", "text/plain"));
-}
-
-struct reason {
-    char text[160];
-};
-
-static void name_unfinished(void *context, const struct job_record *need) {
-    struct reason *reason = context;
-    if (job_is_live(need) && !reason->text[0])
-        (void)snprintf(reason->text, sizeof reason->text, "Waiting for the output of %s (job %s).",
-                       need->process, need->id);
-}
-
-/* `id`, `processingEntityType` and `exception` are the names of the standard's 2.0 draft. */
-json_t *jobs_describe(struct request *request, const struct job_record *job) {
-    const struct storage *storage = request->api->storage;
-    struct job_activity activity = {job->status == JOB_SUCCESSFUL ? 100 : 0, job->error.detail, "", 0};
-    struct reason reason = {""};
-    if (job_is_live(job))
-        activity = scheduler_activity(request->api->scheduler, job);
-    if (job->blocked &&
-        queue_each_need(storage->queue, job->number, name_unfinished, &reason, &(struct error){0}))
-        activity.message = reason.text;
-    bool waits = job->status == JOB_ACCEPTED && activity.message[0];
-    int64_t lifetime = (int64_t)storage->limits.expiry_seconds * TIMESTAMP_SECOND;
-    /* clang-format off */
-    return json_pack("{ss ss ss ss ss ss si so* so* so* ss ss si ss* ss* so so* so* so so* so* so}",
-                     "jobID", job->id,
-                     "id", job->id,
-                     "type", "process",
-                     "processingEntityType", "ogc-api-processes",
-                     "processID", job->process,
-                     "status", job_status_name(job->status),
-                     "progress", activity.progress,
-                     "message", activity.message[0] ? json_text(activity.message) : NULL,
-                     "position", activity.position ? json_integer(activity.position) : NULL,
-                     "waiting", waits ? json_text(activity.message) : NULL,
-                     "device", job->device,
-                     "owner", users_get(storage, job->owner)->name,
-                     "priority", job->priority,
-                     "label", job->label[0] ? job->label : NULL,
-                     "partOf", job->root[0] ? job->root : NULL,
-                     "created", jobs_moment(job->created),
-                     "started", jobs_moment(job->started),
-                     "finished", jobs_moment(job->finished),
-                     "updated", jobs_moment(GREATER(job->created, GREATER(job->started, job->finished))),
-                     "expires", jobs_moment(lifetime && job->finished ? job->finished + lifetime : 0),
-                     "exception", job->status == JOB_FAILED ? problem_new(&job->error, NULL) : NULL,
-                     "links", job_links(request, job));
-    /* clang-format on */
-}
-
 static bool reply_status(struct request *request, struct error *err) {
-    return reply_json(request, jobs_describe(request, &request->job), err);
+    return status_reply(request, MHD_HTTP_OK, err);
 }
 
 bool jobs_get(struct request *request, struct error *err) {

@@ -39,16 +39,21 @@ bool reply_text(struct request *request, unsigned status, const char *media, con
                           err);
 }
 
-bool reply_json_as(struct request *request, unsigned status, const char *media, json_t *json,
+bool reply_written(struct request *request, unsigned status, const char *media, char *text,
                    struct error *err) {
-    char *text = json_write(&request->scope, json, err);
-    json_decref(json);
     if (!text)
         return false;
     size_t size = strlen(text);
     text[size] = '\n';
     return reply_response(request, status, media,
                           MHD_create_response_from_buffer(size + 1, text, MHD_RESPMEM_PERSISTENT), err);
+}
+
+bool reply_json_as(struct request *request, unsigned status, const char *media, json_t *json,
+                   struct error *err) {
+    char *text = json_write(&request->scope, json, err);
+    json_decref(json);
+    return reply_written(request, status, media, text, err);
 }
 
 bool reply_json(struct request *request, json_t *json, struct error *err) {

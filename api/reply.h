@@ -22,6 +22,10 @@ bool reply_response(struct request *request, unsigned status, const char *media,
 bool reply_text(struct request *request, unsigned status, const char *media, const char *text,
                 struct error *err);
 
+/* The text belongs to the request's scope, and its terminator becomes a newline. NULL passes an error on. */
+bool reply_written(struct request *request, unsigned status, const char *media, char *text,
+                   struct error *err);
+
 /* These take over the reference. NULL, for a document that could not be made, is an error. */
 bool reply_json_as(struct request *request, unsigned status, const char *media, json_t *json,
                    struct error *err);

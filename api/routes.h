@@ -49,12 +49,9 @@ handler execution_post;
 handler jobs_get, jobs_get_log, jobs_delete, job_list_get, job_list_delete;
 /* Reads the job of that id into the request: one of the user's own or, for the administrator, anyone's. */
 bool jobs_find(struct request *request, const char *id, struct error *err);
-json_t *jobs_describe(struct request *request, const struct job_record *job);
 
 /* events.c, metrics.c */
 handler events_get, events_get_job, metrics_get;
-/* A timestamp's text, or NULL for 0. */
-json_t *jobs_moment(int64_t time);
 /* Suspends the request, and gives `next` the outcome as its `state`. */
 struct dismissal;
 bool jobs_dismiss(struct request *request, const struct dismissal *choice, handler *next, struct error *err);

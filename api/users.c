@@ -5,6 +5,7 @@
 #include "api/reply.h"
 #include "api/routes.h"
 #include "base/log.h"
+#include "base/timestamp.h"
 
 #include <string.h>
 
@@ -59,12 +60,13 @@ static json_t *describe(struct request *request, const struct user *user, struct
     json_t *usage = describe_usage(request, user, err);
     if (!usage)
         return NULL;
+    struct timestamp_text created = timestamp_format(user->created);
     /* clang-format off */
-    json_t *document = json_pack("{ss sb sb so* so s{so* so* so*} so*}",
+    json_t *document = json_pack("{ss sb sb ss* so s{so* so* so*} so*}",
                      "name", user->name,
                      "administrator", user->id == USER_ADMIN,
                      "revoked", user->revoked != 0,
-                     "created", jobs_moment(user->created),
+                     "created", user->created ? created.text : NULL,
                      "usage", usage,
                      "quotas", "disk", limit(storage->limits.disk_bytes), "running", limit(storage->limits.running),
                                "queued", limit(storage->limits.queued),

@@ -114,6 +114,10 @@ def test_input_is_fetched_once_and_counts_as_disk(service, remote, secure):
     image = result.report["inputs"]["image"]
     assert (image["variable"], image["path"].rpartition("/")[2]) == ("cube", "a scene.mat")
     assert service.request("GET", image["address"]).content == SCENE
+    step = image["address"].removesuffix("/results/file")
+    assert (service.get(step)["processID"], service.get(step)["partOf"]) == ("fetch", result.job)
+    assert service.get(f"{step}/results")["report"]["value"]["bytes"] == len(SCENE)
+    assert service.request("GET", f"{step}/definition").status < 500
     assert len(remote.visits_to("/a%20scene.mat?key=secret")) == 1
     assert service.get("/me")["usage"]["disk"] == used + len(SCENE)
     assert "secret" not in service.log()
