@@ -50,6 +50,7 @@ PACKINGS = {
     "gnu.tar": tar,
     "pax.tar": lambda members: tar(members, tarfile.PAX_FORMAT),
     "ustar.tar": lambda members: tar(members, tarfile.USTAR_FORMAT),
+    "large-ids.tar": lambda members: tar(members, uid=1 << 30, gid=1 << 30, mtime=-1),
     "dotted.tar": lambda members: tar((f"./{name}", content) for name, content in members),
     "absolute.tar": lambda members: tar((f"/{name}", content) for name, content in members),
     "pax.tgz": lambda members: gzip.compress(tar(members, tarfile.PAX_FORMAT)),
@@ -85,6 +86,14 @@ def flipped(content, at):
     return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
 
 
+def with_real_size(content, size):
+    """GNU's field for a sparse member's size, which only some readers heed."""
+    header = bytearray(content[:512])
+    header[483:495], header[148:156] = b"%011o\0" % size, b" " * 8
+    header[148:155] = b"%06o\0" % sum(header)
+    return bytes(header) + content[512:]
+
+
 ONE = [("a.tif", tiff())]
 FAULTS = {
     "climbs.tar": (lambda: tar([("x/../../a.tif", tiff())]), "leads out of the archive"),
@@ -92,6 +101,8 @@ FAULTS = {
     "symbolic.tar": (lambda: tar([("a.tif", b"")], type=tarfile.SYMTYPE, linkname="b.tif"), "is a link"),
     "hard.tar": (lambda: tar([("a.tif", b"")], type=tarfile.LNKTYPE, linkname="b.tif"), "is a link"),
     "twice.tar": (lambda: tar([*ONE, ("a.tif", tiff(PIXELS.T))]), "name of another entry"),
+    "twice-dotted.tar": (lambda: tar([*ONE, ("./a.tif", tiff(PIXELS.T))]), "name of another entry"),
+    "two-sizes.tar": (lambda: with_real_size(tar(ONE), 9), "damaged"),
     "below-a-file.zip": (lambda: zipped([*ONE, ("a.tif/b.tif", tiff())]), "name of another entry"),
     "long.tar": (lambda: tar([("n" * 300 + ".tif", tiff())]), "too long a name"),
     "between-members.tar": (lambda: tar([("a.txt", bytes(512)), *ONE])[:1024], "cut short"),

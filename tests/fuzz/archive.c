@@ -35,7 +35,7 @@ static bool list(struct scope *scope, const struct file *file, struct folder *fo
 }
 
 static void check_same(const struct folder *a, const struct folder *b) {
-    REQUIRE(a->count == b->count && a->subfolder_count == b->subfolder_count);
+    REQUIRE(a->count == b->count);
     for (int i = 0; i < a->count; i++) {
         char ours[COMPARED_BYTES], theirs[COMPARED_BYTES];
         size_t size = file_read_start(&a->files[i], ours, sizeof ours);

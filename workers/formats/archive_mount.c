@@ -6,6 +6,8 @@
 #include "base/common.h"
 #include "workers/formats/archive_reader.h"
 
+#include <cpl_string.h>
+#include <cpl_vsi.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -28,8 +30,9 @@ struct unpacking {
     const struct file *file;
     const char *root;
     int count;
-    int done; /* the members that the survey unpacked */
-    bool in_place;
+    int done;             /* the members that the survey unpacked */
+    struct member *files; /* while the archive may be read in place; otherwise NULL */
+    int file_count;
     _Atomic int folders, next;
 };
 
@@ -91,6 +94,8 @@ static bool check_member(const struct file *file, const struct member *member, s
         if (length == 2 && strncmp(part, "..", 2) == 0)
             return refuse_member(file, member->name,
                                  "leads out of the archive. Pack it from inside its folder", err);
+        if (length > NAME_MAX)
+            return refuse_member(file, member->name, "has too long a name", err);
         depth += length > 1 || *part != '.';
     }
     if (member->type == MEMBER_SPECIAL)
@@ -140,34 +145,55 @@ static bool unpack_member(struct unpacking *self, struct archive_reader *reader,
     return close(descriptor) == 0 ? copied : copied && archive_cannot_store(self->file, err);
 }
 
-/* Whether GDAL will find the member, and only it, and its reader needs no file of its own. */
-static bool reads_in_place(const struct member *member, const char **earlier, int count) {
+/* Readers of other kinds than these need a file of their own. */
+static bool note_for_place(struct scope *scope, struct unpacking *self, const struct member *member,
+                           struct error *err) {
     static const char *const extensions[] = {".tif", ".tiff", ".jpg",  ".jpeg", ".png",
                                              ".txt", ".xml",  ".json", NULL};
-    for (int i = 0; i < count; i++)
-        if (strcmp(earlier[i], member->name) == 0)
-            return false;
-    return member->plain && member->name[0] != '/' && !strchr(member->name, '\\') &&
-           (member->type == MEMBER_FOLDER || name_has_extension(member->name, extensions));
+    bool is_file = member->type == MEMBER_FILE;
+    if (self->count >= FEW_MEMBERS || (is_file && !name_has_extension(member->name, extensions)))
+        self->files = NULL;
+    if (!self->files || !is_file)
+        return true;
+    struct member *file = &self->files[self->file_count++];
+    *file = *member;
+    const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
+    return (file->name = scope_printf(scope, err, "%s", name));
+}
+
+/* GDAL knows fewer forms of header, and passes over the others in silence. So it must see the same files. */
+static bool gdal_agrees(const struct unpacking *self, const char *mount) {
+    char **names = VSIReadDirRecursive(mount), path[PATH_MAX];
+    int listed = 0, matched = 0;
+    for (char **name = names; name && *name; name++) {
+        if (!**name || (*name)[strlen(*name) - 1] == '/')
+            continue;
+        const struct member *file = self->files, *end = file + self->file_count;
+        while (file < end && strcmp(file->name, *name) != 0)
+            file++;
+        VSIStatBufL status;
+        (void)snprintf(path, sizeof path, "%s/%s", mount, *name);
+        listed++;
+        matched += file < end && VSIStatL(path, &status) == 0 && status.st_size == file->size;
+    }
+    CSLDestroy(names);
+    return listed == self->file_count && matched == listed;
 }
 
 /* Passing over a gzip stream costs as much as unpacking it, so its first members are unpacked on the way. */
-static bool survey(struct unpacking *self, enum archive_kind kind, struct error *err) {
+static bool survey(struct scope *scope, struct unpacking *self, enum archive_kind kind, struct error *err) {
     SCOPED struct scope local = {0};
     struct archive_reader *reader = archive_reader_open(&local, self->file, err);
-    const char **names = SCOPE_NEW(&local, const char *, FEW_MEMBERS, err);
-    self->in_place = kind == ARCHIVE_TAR;
-    for (struct member member; reader && names && archive_reader_next(reader, &member, err); self->count++) {
+    for (struct member member; reader && archive_reader_next(reader, &member, err); self->count++) {
         if (member.type == MEMBER_END)
             return true;
         if (!check_member(self->file, &member, err) ||
             (self->count == FOLDER_MAX_ENTRIES && !folder_too_large(self->file, err)))
             return false;
-        bool few = self->count < FEW_MEMBERS;
-        self->in_place = self->in_place && few && reads_in_place(&member, names, self->count);
-        if (self->in_place && !(names[self->count] = scope_printf(&local, err, "%s", member.name)))
-            return false;
-        if (kind == ARCHIVE_GZIP && few && (self->done++, !unpack_member(self, reader, &member, err)))
+        bool unpacks = kind == ARCHIVE_GZIP && self->count < FEW_MEMBERS;
+        self->done += unpacks;
+        if (!note_for_place(scope, self, &member, err) ||
+            (unpacks && !unpack_member(self, reader, &member, err)))
             return false;
     }
     return false;
@@ -212,10 +238,14 @@ static bool unpack_rest(struct unpacking *self, int threads, struct error *err) 
 const char *archive_mount(struct scope *scope, const struct file *file, struct error *err) {
     enum archive_kind kind = archive_kind_of(file);
     struct unpacking self = {.file = file, .root = temporary_folder(scope, file, err)};
-    if (!self.root || !survey(&self, kind, err))
+    SCOPED struct scope local = {0};
+    if (!self.root ||
+        (kind == ARCHIVE_TAR && !(self.files = SCOPE_NEW(&local, struct member, FEW_MEMBERS, err))) ||
+        !survey(&local, &self, kind, err))
         return NULL;
-    if (self.in_place)
-        return mount_in_place(scope, file, err);
+    const char *mount = self.files ? mount_in_place(scope, file, err) : NULL;
+    if (self.files && (!mount || gdal_agrees(&self, mount)))
+        return mount;
     if (self.done == self.count)
         return self.root;
     int threads = kind == ARCHIVE_GZIP ? 1 : CLAMP(HEADERS_IN_ALL / self.count, 1, self.count);

@@ -24,7 +24,7 @@
 
 /* A zip's whole index is loaded before its members can be counted, and takes up to four times its size. */
 enum { INDEX_MOST_BYTES = 32 << 20 };
-enum { BLOCK_BYTES = 1 << 16, TAR_MAGIC_OFFSET = 257, TAR_NAME_BYTES = 100 };
+enum { BLOCK_BYTES = 1 << 16, TAR_MAGIC_OFFSET = 257 };
 
 struct archive_reader {
     const struct file *file;
@@ -197,12 +197,6 @@ static bool check_end(struct archive_reader *reader, struct error *err) {
            damaged(reader, err);
 }
 
-static bool is_plain(struct archive *archive, struct archive_entry *entry, const char *name) {
-    int format = archive_format(archive);
-    return (format == ARCHIVE_FORMAT_TAR_USTAR || format == ARCHIVE_FORMAT_TAR_GNUTAR) &&
-           strlen(name) < TAR_NAME_BYTES && archive_entry_sparse_count(entry) == 0;
-}
-
 bool archive_reader_next(struct archive_reader *reader, struct member *member, struct error *err) {
     struct archive_entry *entry;
     *member = (struct member){.type = MEMBER_END};
@@ -217,7 +211,7 @@ bool archive_reader_next(struct archive_reader *reader, struct member *member, s
     *member = (struct member){type == AE_IFREG   ? MEMBER_FILE
                               : type == AE_IFDIR ? MEMBER_FOLDER
                                                  : MEMBER_SPECIAL,
-                              name, reader->member_size, is_plain(reader->archive, entry, name)};
+                              name, reader->member_size};
     return (reader->room -= member->size) >= 0 || expands_too_far(reader, err);
 }
 

@@ -16,7 +16,6 @@ struct member {
     enum member_type type;
     const char *name; /* as stored; it lasts until the next member */
     int64_t size;
-    bool plain; /* its bytes follow a bare tar header, which holds all of its name */
 };
 
 struct archive_reader *archive_reader_open(struct scope *scope, const struct file *file, struct error *err);
