@@ -1,15 +1,19 @@
 """Jobs that take other jobs' outputs, the inputs that they hold, labels, saving, and Idempotency-Key."""
 
+import contextlib
+import http.client
 import json
 import os
 import random
+import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from harness import monitored_job, wait_until
-from people import listed, names, nested, output, send, start
+from people import bytes_under, disk_used, listed, names, nested, output, send, start
 from stand_in import ASYNC, StandIn
 
 
@@ -319,22 +323,60 @@ def test_simultaneous_requests_with_one_key_make_one_job(service, name):
         assert len(set(pool.map(submit, range(40)))) == len(listed(service, f"label={name}")) == 5
 
 
-def test_real_chain_in_one_request_equals_its_steps(server, folder, device):
-    chance = np.random.default_rng(3)
-    labels = np.repeat(np.arange(1, 4, dtype=np.uint8), 8)[:, None].repeat(20, 1)
-    np.save((folder / "cube.npy").path, (200 + 40 * labels[..., None] + chance.normal(0, 5, (24, 20, 6))).astype("f4"))
-    np.save((folder / "labels.npy").path, labels)
+@pytest.mark.slow
+def test_kills_leave_no_pipeline_stuck_doubled_or_half_saved(tmp_path):
+    chance, sent, finish = random.Random(2), [], threading.Event()
+
+    def submit(service):
+        """Repeats each request until it has an answer, as a client with a key may."""
+        while not finish.wait(0.004):
+            text = str(len(sent))
+            inputs, headers = {"image": nested("act", text=text)}, ASYNC | {"Idempotency-Key": text}
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                sent.append(send(service, "copy", inputs, headers, save_to=f"/files/{text}").expect(201))
+
+    with StandIn(tmp_path) as service, ThreadPoolExecutor() as pool:
+        client = pool.submit(submit, service)
+        try:
+            for _ in range(int(os.environ.get("SWATHD_KILLS", "6"))):
+                goal = len(sent) + 8
+                wait_until(lambda: len(sent) > goal or client.done(), "more jobs")  # noqa: B023
+                time.sleep(chance.uniform(0, 0.02))
+                service.kill()
+                service.start()
+            goal = len(sent)
+            wait_until(lambda: len(sent) > goal or client.done(), "the last request's answer")
+        finally:
+            finish.set()
+        client.result()
+        wait_until(lambda: not listed(service, "status=accepted,running"), "the queue to empty")
+        assert (service.get("/me")["usage"]["jobs"], listed(service, "status=failed")) == (2 * len(sent), [])
+        home = service.state / "store/users/1"
+        for text in map(str, range(len(sent))):
+            assert sorted(os.listdir(home / "files" / text)) == ["image.tif", "preview.png", "report.json"]
+            assert (home / "files" / text / "image.tif").read_text() == text
+        assert disk_used(service) == bytes_under(home)
+
+
+@pytest.mark.slow
+def test_calibrate_register_reduce_and_classify_in_one_request(server, samples, device):
+    pines = samples / "indian_pines"
 
     def chain(step):
-        radiance = step("calibrate", scene=folder / "cube.npy", quantity="radiance", gain=0.5, offset=1)
-        reduced = step("pca", image=radiance, components=3)
-        model = step("svm-train", image=reduced, labels=folder / "labels.npy", c=10, gamma=0.1)
+        reference, target = (
+            step("calibrate", scene=pines / name, quantity="radiance", gain=0.5, offset=1)
+            for name in ("image.tif", "turned.tif")
+        )
+        aligned = step("register", reference=reference, target=target)
+        reduced = step("pca", image=aligned, components=5)
+        model = step("svm-train", image=reduced, labels=pines / "labels.tif", c=10, gamma=0.1, train_per_class=10)
         return server.run("svm-classify", {"image": reduced, "model": model}, device)
 
     def run_alone(process, **inputs):
         result = server.run(process, inputs, device)
         return result.href(result.outputs[0])
 
-    together = chain(nested)
-    assert together.content("confidence") == chain(run_alone).content("confidence")
-    np.testing.assert_array_equal(together.raster("classes"), labels)
+    together, apart = chain(nested), chain(run_alone)
+    assert len(np.unique(together.raster("classes"))) > 8
+    for output_name in ("classes", "confidence"):
+        np.testing.assert_array_equal(together.raster(output_name), apart.raster(output_name))
