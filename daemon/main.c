@@ -185,8 +185,11 @@ static bool check(const struct settings *settings, struct error *err) {
 static bool back_up(const struct settings *settings, struct error *err) {
     SCOPED struct scope scope = {0};
     const char *summary = NULL;
-    return backup_take(&scope, settings->state, settings->store, settings->backup, &summary, err) &&
-           puts(summary) >= 0;
+    const struct storage server = {.state = settings->state,
+                                   .store = settings->store,
+                                   .data = settings->data,
+                                   .data_count = settings->data_count};
+    return backup_take(&scope, &server, settings->backup, &summary, err) && puts(summary) >= 0;
 }
 
 static bool carry_out(const struct settings *settings, struct error *err) {

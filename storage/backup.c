@@ -180,7 +180,8 @@ static bool is_top(void *top, const char *path, const struct stat *status, bool 
     return strcmp(top, path) == 0 || strstr(path, "/lost+found");
 }
 
-static bool begin(struct scope *scope, struct backup *backup, struct error *err) {
+static bool begin(struct scope *scope, const struct storage *server, struct backup *backup,
+                  struct error *err) {
     char format[DISK_LINE_SIZE];
     if (!disk_read_line(backup->store, "store.format", NULL, format, err))
         return FAIL(err, err->kind, NULL, "%s Give the server's own --config, or its --state and --store.",
@@ -198,6 +199,12 @@ static bool begin(struct scope *scope, struct backup *backup, struct error *err)
         return FAIL(err, ERROR_CONFLICT, NULL,
                     "A backup needs a new or empty folder outside the store, which %s is not.",
                     backup->target);
+    for (int i = 0; i < server->data_count; i++)
+        if (disk_is_inside(backup->target, server->data[i].path))
+            return FAIL(
+                err, ERROR_CONFLICT, NULL,
+                "%s lies in the data folder %s, where users could read the backup. Choose another place.",
+                backup->target, server->data[i].name);
     if (!lock_byte(lock, BYTE_SNAPSHOT, F_WRLCK, F_OFD_SETLK))
         return FAIL(err, ERROR_CONFLICT, NULL, "Another backup of this server is being taken.");
     return disk_write_line(backup->target, UNFINISHED, "") || disk_cannot_use(backup->target, err);
@@ -212,13 +219,14 @@ static bool finish(struct scope *scope, const struct backup *backup, struct erro
            disk_cannot_use(backup->target, err);
 }
 
-bool backup_take(struct scope *scope, const char *state, const char *store, const char *target,
-                 const char **summary, struct error *err) {
-    struct backup backup = {.state = state,
-                            .store = store ? store : scope_printf(scope, err, "%s/store", state),
+bool backup_take(struct scope *scope, const struct storage *server, const char *target, const char **summary,
+                 struct error *err) {
+    struct backup backup = {.state = server->state,
+                            .store = server->store ? server->store
+                                                   : scope_printf(scope, err, "%s/store", server->state),
                             .target = target};
     (void)umask(077); /* for the database's copy */
-    if (!backup.store || !begin(scope, &backup, err))
+    if (!backup.store || !begin(scope, server, &backup, err))
         return false;
     struct mirror copy = {
         .from = backup.snapshot, .to = backup.target, .copied = json_keep(scope, json_object(), err)};

@@ -6,9 +6,10 @@
 #pragma once
 #include "storage/storage.h"
 
-/* `store` may be NULL. `target` is new or empty. The summary is a sentence. */
-bool backup_take(struct scope *scope, const char *state, const char *store, const char *target,
-                 const char **summary, struct error *err);
+/* Of `server`, only the state, the store, which may be NULL, and the data folders are read. `target` is new
+ * or empty. The summary is a sentence. */
+bool backup_take(struct scope *scope, const struct storage *server, const char *target, const char **summary,
+                 struct error *err);
 
 /* For the daemon's start: refuses an unfinished backup, and clears the snapshot that a killed one left. */
 bool backup_prepare(const struct storage *storage, struct error *err);

@@ -42,4 +42,4 @@ void holds_claim_file(const struct storage *storage, int64_t owner, const char *
                       struct claim *claim);
 
 /* Takes a `struct claim`, which may be zeroed or released already. */
-void holds_release(void *claim);
+void holds_release(void *context);

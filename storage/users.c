@@ -252,6 +252,10 @@ void users_start(struct user_task *task, void (*done)(void *context), void *cont
     }
     if (task->action == USER_ADD) {
         task->user = user_new(task->name, &task->error);
+        if (!task->user) {
+            finish(task);
+            return;
+        }
         for (const struct user *user = task->storage->users; user; user = user->next)
             task->id = GREATER(task->id, user->id + 1);
     } else {

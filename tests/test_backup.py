@@ -72,6 +72,7 @@ def test_backup_of_a_stopped_server_and_its_refusals(tmp_path):
     for arguments, cause in [
         (["--backup", target], "new or empty folder"),
         (["--backup", tmp_path / "elsewhere/users/copy"], "outside the store"),
+        (["--backup", live.shared.path / "copy"], "users could read"),
         (["--backup", tmp_path / "other", "--store", tmp_path / "absent"], "--config"),
     ]:
         outcome = live.launch(*arguments)
