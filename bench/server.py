@@ -171,7 +171,7 @@ def main() -> None:
     parser.add_argument("--no-transfers", action="store_true", help="leave out the polls beside large transfers")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    programs, version = (None, "") if options.no_peer else server_peer.install(options.python)
+    programs, version = (None, "(not run)") if options.no_peer else server_peer.install(options.python)
     ours, syncs = measure_swathd(options.jobs, options.seconds, not options.no_transfers)
     peers = [measure_peer(programs, layout, options.seconds) for layout in server_peer.LAYOUTS] if programs else []
     rows = [
