@@ -174,7 +174,7 @@ bool holds_claim_keys(const struct storage *storage, int64_t owner, const json_t
             continue;
         if (!examine(storage, owner, change->address, &name, err))
             return false;
-        name.exists &= change->replaces;
+        name.exists = change->replaces && (change->existed || name.exists);
         JSON_SCOPED json_t *covering = covering_keys(&name);
         if (holder_among(keys, covering, tree_key(&name, name.length).text))
             return FAIL(err, ERROR_CONFLICT, NULL,
@@ -206,6 +206,8 @@ bool holds_check(const struct storage *storage, int64_t owner, const char *addre
 
 void holds_claim_file(const struct storage *storage, int64_t owner, const char *address, bool replaces,
                       struct claim *claim) {
-    *claim = (struct claim){.owner = owner, .address = address, .replaces = replaces};
+    struct name name;
+    bool existed = !examine(storage, owner, address, &name, &(struct error){0}) || name.exists;
+    *claim = (struct claim){.owner = owner, .address = address, .replaces = replaces, .existed = existed};
     enlist(storage, claim);
 }

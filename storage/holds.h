@@ -16,8 +16,8 @@ struct claim {
     int64_t owner;
     const json_t *keys; /* of a submission: key to job id */
     const char *idempotency_key;
-    const char *address; /* of a change */
-    bool replaces;
+    const char *address;    /* of a change */
+    bool replaces, existed; /* the file may be gone by the time that a submission looks */
 };
 
 /* Each adds the key for an address under /files to a job's object of keys, as `id`'s. The second fails when

@@ -193,7 +193,7 @@ def test_inputs_of_a_live_job_stay_as_they_are(service, name, given, held, free)
 def test_of_a_submission_and_a_deletion_only_one_wins(service, name):
     source = service.hold(name, text="t")
     with ThreadPoolExecutor(2) as pool:
-        for turn in range(30):
+        for turn in range(int(os.environ.get("SWATHD_RACES", "100"))):
             file = service.upload(f"{name}/{turn}", b"1")
             rivals = [
                 (send, service, "copy", {"image": file, "others": output(source)}),
