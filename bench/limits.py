@@ -54,7 +54,7 @@ def new_server() -> Iterator[tuple[Any, Any]]:
 
 
 def measure(prepare: Prepare, status: int, runs: int) -> Cost:
-    """The least time of the runs, and the most memory."""
+    """The least time of the runs, and the first one's memory. A run of over a second needs no repeating."""
     with new_server() as (server, folder):
         send = prepare(server, folder)
         oversized.forget_peaks(server)
@@ -66,6 +66,8 @@ def measure(prepare: Prepare, status: int, runs: int) -> Cost:
             seconds.append(cpu_seconds(server) - start_cpu)
             if run == 0:
                 peak = oversized.peak_megabytes(server)
+            if seconds[0] > 1:
+                break
         return Cost(min(walls), min(seconds), peak, peak - before)
 
 
