@@ -11,3 +11,4 @@ api_sources += files('cors.c', 'events.c', 'metrics.c', 'tls.c', 'transfer.c')
 api_sources += files('callbacks.c', 'errands.c', 'outbound.c', 'remote_input.c', 'waiting.c')
 api_sources += [files('console.c', 'definition.c', 'links.c'), console_table]
 api_sources += files('status.c')
+api_sources += files('drain.c')

@@ -50,6 +50,9 @@ handler jobs_get, jobs_get_log, jobs_delete, job_list_get, job_list_delete;
 /* Reads the job of that id into the request: one of the user's own or, for the administrator, anyone's. */
 bool jobs_find(struct request *request, const char *id, struct error *err);
 
+/* drain.c */
+handler drain_get, drain_post, drain_delete;
+
 /* events.c, metrics.c */
 handler events_get, events_get_job, metrics_get;
 /* Suspends the request, and gives `next` the outcome as its `state`. */

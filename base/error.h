@@ -25,7 +25,7 @@ extern "C" {
     X(ERROR_DEVICE, "device-fault", 500)                                       \
     X(ERROR_MEMORY, "out-of-memory", 503)                                      \
     X(ERROR_UNAVAILABLE, "unavailable", 503)                                   \
-    X(ERROR_TIMEOUT, "timed-out", 504)                                         \
+    X(ERROR_TIMEOUT, "timed-out", 422)                                         \
     X(ERROR_DISK_QUOTA, "disk-quota-exceeded", 507)                            \
     X(ERROR_STORAGE, "storage-fault", 507)
 

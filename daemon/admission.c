@@ -117,8 +117,9 @@ static void try_to_grant(const struct scheduler *scheduler, struct attempt *atte
     int64_t asked = attempt->ask.bytes;
     if (asked > most)
         return;
-    answer(attempt,
-           LESSER(most, asked + asked / 16 + step_of(scheduler, source_of(scheduler, memory, device))));
+    /* A margin saves asking again, but most of what is free stays for other jobs. */
+    int64_t margin = asked / 16 + step_of(scheduler, source_of(scheduler, memory, device));
+    answer(attempt, asked + LESSER(margin, (most - asked) / 4));
     admission_shed(scheduler);
 }
 

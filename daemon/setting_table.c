@@ -31,7 +31,7 @@ const struct setting setting_table[] = {
     {"server", "threads", SETTING_NUMBER, AT(threads), "N", "none",
      .help = "The most CPU threads that all jobs together use."},
     {"server", "memory", SETTING_BYTES, AT(memory_bytes), "SIZE", "none",
-     .help = "The most host memory that all jobs together use."},
+     .help = "The most host memory that all jobs together use. Unset, 90% of the machine's."},
     {"server", "timeout", SETTING_SECONDS, AT(timeout_seconds), "TIME", "none",
      .help = "The longest that a job may run."},
     {"server", "drain", SETTING_SECONDS, AT(drain_seconds), "TIME", "30s",

@@ -43,6 +43,9 @@ static void leave_worker(struct scheduler *scheduler, struct attempt *attempt) {
     attempt->job.device_seconds += seconds;
     scheduler->counters.device_seconds += seconds;
     account_use(attempt->account, attempt->track, -weight_of(attempt->worker));
+    /* What is free has changed, or has proved to be less than it seemed. */
+    if (attempt->sent)
+        attempt->worker->device->measured_until = 0;
     pool_free_slot(&scheduler->pool, attempt->worker);
     attempt->worker = NULL;
     scheduler->dispatch_at = 0;
@@ -152,8 +155,6 @@ static void hear_failure(struct scheduler *scheduler, struct attempt *attempt, c
     int64_t lacked[MEMORY_COUNT];
     for (enum memory memory = 0; memory < MEMORY_COUNT; memory++)
         lacked[memory] = json_integer_value(json_object_get(figures, memory_name(memory)));
-    if (lacked[MEMORY_DEVICE] > 0)
-        worker->device->measured_until = 0;
     bool may_retry = (lacked[MEMORY_HOST] > 0 || lacked[MEMORY_DEVICE] > 0) && !attempt->cancelled;
     leave_worker(scheduler, attempt);
     if (attempt->timed_out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import http.client
 import io
 import json
@@ -20,7 +21,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SWATHD_BUILD", ROOT / "build")).resolve()
@@ -197,6 +198,12 @@ class Server:
 
     def has_gpu(self) -> bool:
         return any(device["kind"] == "cuda" for device in self.get("/devices")["devices"])
+
+    def add_user(self, name: str) -> Self:
+        """The same server, as a new user sees it."""
+        user = copy.copy(self)
+        user.token = self.request("POST", "/users", json={"name": name}).expect(201).json()["token"]
+        return user
 
     def connect(self) -> http.client.HTTPConnection:
         address = self.url.partition("://")[2]

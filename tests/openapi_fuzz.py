@@ -56,6 +56,7 @@ def main():
         command += ["--header", f"Authorization: Bearer {server.token}", "--checks", CHECKS, "--max-redirects", "0"]
         command += ["--generation-database", "none", "--suppress-health-check", "all", "--request-timeout", "120"]
         command += ["--exclude-path", "/events"]  # which never ends
+        command += ["--exclude-operation-id", "drain"]  # after which no job would run
         environment = {
             "SCHEMATHESIS_HOOKS": "openapi_fuzz",
             "PYTHONPATH": str(Path(__file__).resolve().parent),

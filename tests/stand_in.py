@@ -51,6 +51,25 @@ class StandIn(Server):
     def wait_at_gate(self, job):
         wait_until(lambda: self.get(f"/jobs/{job}").get("message") == "At the gate", "the job to reach its gate")
 
+    def queue(self, inputs=None, **run):
+        """Submits a job with those members of "run", and returns its id."""
+        return self.post("act", {"inputs": inputs or {}, "run": run}, ASYNC).expect(201).json()["jobID"]
+
+    def wait_for_reason(self, job, words):
+        """The job's status, once it waits for that reason."""
+
+        def waiting():
+            status = self.get(f"/jobs/{job}")
+            return status if words in status.get("waiting", "") else None
+
+        return wait_until(waiting, f"job {job} to say {words!r}")
+
+    def starts(self, job):
+        return self.log_of(job).count("Started on")
+
+    def device(self, name):
+        return next(device for device in self.get("/devices")["devices"] if device["id"] == name)
+
     def post(self, process, order, headers=None):
         return self.request("POST", f"/processes/{process}/execution", json=order, headers=headers)
 

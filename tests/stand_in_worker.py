@@ -161,7 +161,9 @@ class Worker:
                 self.send("log", job=job, text="x" * 1000)
             spoil_outputs(act, outputs, scratch)
             report = {"inputs": inputs, "wanted": order.get("outputs"), "device": self.device, "worker": os.getpid()}
-            self.send("done", job=job, report=report | {"arguments": sys.argv[1:], "cores": self.cores}, outputs=outputs)
+            self.send(
+                "done", job=job, report=report | {"arguments": sys.argv[1:], "cores": self.cores}, outputs=outputs
+            )
 
 
 def write_outputs(order, scratch):

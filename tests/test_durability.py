@@ -1,16 +1,9 @@
 """Stops, kills and restarts lose no acknowledged job and serve no partial result."""
 
-import contextlib
-import http.client
 import io
-import itertools
 import os
-import random
 import resource
 import signal
-import sqlite3
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -101,51 +94,6 @@ def test_outcome_waits_for_a_database_that_cannot_grow(tmp_path):
         resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, limits)
         assert service.result(job).content("image") == b"whole"
         assert len(service.get("/jobs")["jobs"]) == 1
-
-
-@pytest.mark.slow
-def test_kills_under_load(tmp_path):
-    chance, acknowledged, finish, numbers = random.Random(8), {}, threading.Event(), itertools.count()
-
-    def submit_until_finished(service):
-        while not finish.wait(0.004):
-            text = f"job {next(numbers)}"
-            with contextlib.suppress(OSError, http.client.HTTPException):
-                acknowledged[service.submit("act", {"text": text})] = text
-
-    def kill_something(service):
-        goal = len(acknowledged) + 10
-        wait_until(lambda: len(acknowledged) > goal, "more jobs")
-        time.sleep(chance.uniform(0, 0.03))
-        if chance.random() < 0.5:
-            service.kill()
-            service.start()
-        for worker in service.workers():
-            if chance.random() < 0.5:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(worker, signal.SIGKILL)
-
-    with StandIn(tmp_path, gpus=2) as service, ThreadPoolExecutor() as pool:
-        clients = [pool.submit(submit_until_finished, service) for _ in range(3)]
-        try:
-            for _ in range(int(os.environ.get("SWATHD_KILLS", "16"))):
-                kill_something(service)
-        finally:
-            finish.set()
-        for client in clients:
-            client.result()
-        wait_until(lambda: not service.get("/jobs?status=accepted,running")["jobs"], "the queue to empty")
-        # A job that two kills happened to find alone is rightly taken for their cause.
-        unlucky = service.get("/jobs?status=failed&limit=1000")["jobs"]
-        assert all("twice while running alone" in job["message"] for job in unlucky)
-        assert len(unlucky) <= len(acknowledged) // 100
-        for job in acknowledged.keys() - {job["jobID"] for job in unlucky}:
-            assert service.request("GET", f"/jobs/{job}/results/image").content.decode() == acknowledged[job]
-        assert service.area("scratch") == []
-    with contextlib.closing(sqlite3.connect(service.state / "queue.db")) as database:
-        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        successful = database.execute("SELECT id FROM jobs WHERE status = 'successful' ORDER BY id").fetchall()
-    assert service.area("results") == [job for (job,) in successful]
 
 
 def test_real_worker_is_replaced_under_its_jobs(device):

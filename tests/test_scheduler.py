@@ -15,10 +15,6 @@ def loads(service):
     return {device["id"]: device["running"] for device in service.get("/devices")["devices"]}
 
 
-def starts(service, job):
-    return service.log_of(job).count("Started on")
-
-
 def test_workers_are_warm_and_confined_to_their_folders(tmp_path):
     with StandIn(tmp_path, gpus=2) as service:
         workers = service.workers()
@@ -63,7 +59,7 @@ def test_jobs_spread_over_gpus_and_then_wait_in_order(tmp_path):
         assert {service.result(job).report["device"] for job in [held[1], *queued]} == {"GPU-1"}
         started = [service.get(f"/jobs/{job}")["started"] for job in queued]
         assert started == sorted(started)
-        assert starts(service, cancelled) == 0
+        assert service.starts(cancelled) == 0
         for gate in ("held-0", "held-2", "rest"):
             service.open_gate(gate)
         assert set(collections.Counter(service.result(job).report["device"] for job in held).values()) == {2}
@@ -86,7 +82,7 @@ def test_killed_workers_jobs_run_again(tmp_path):
         wait_until(lambda: "will run again" in service.log_of(jobs[0]), "the death to be seen")
         service.open_gate("gate")
         assert [service.result(job).content("image") for job in jobs] == [b"text 0", b"text 1", b"text 2"]
-        assert [starts(service, job) for job in jobs] == [2, 2, 2]
+        assert [service.starts(job) for job in jobs] == [2, 2, 2]
         assert service.area("scratch") == []
 
 
@@ -110,7 +106,23 @@ def test_job_that_kills_workers_fails_alone(tmp_path, act, kind, cause):
         assert "twice while running alone" in problem["detail"]
         assert cause in problem["detail"]
         assert [service.wait(job)["status"] for job in (before, after, newcomer)] == ["successful"] * 3
-        assert [starts(service, job) for job in (before, guilty, after)] == [2, 3, 2]
+        assert [service.starts(job) for job in (before, guilty, after)] == [2, 3, 2]
+
+
+def test_kills_from_outside_are_not_held_against_a_job(tmp_path):
+    def kill_under(job, times):
+        for count in range(1, times + 1):
+            wait_until(lambda count=count: service.starts(job) == count, "the job to start again")
+            os.kill(service.workers()[0], signal.SIGKILL)
+
+    with StandIn(tmp_path) as service:
+        innocent = service.hold("gate")
+        kill_under(innocent, 3)
+        service.open_gate("gate")
+        assert service.wait(innocent)["status"] == "successful"
+        hunted = service.hold("never")
+        kill_under(hunted, 10)
+        assert "outside swathd killed the job's worker 10 times" in service.wait(hunted)["message"]
 
 
 @pytest.mark.slow
@@ -119,11 +131,11 @@ def test_worker_that_ignores_a_cancel_is_replaced(tmp_path):
         stubborn, bystander = service.hold("never", act="ignore-cancel"), service.hold("gate")
         [worker] = service.workers()
         service.request("DELETE", f"/jobs/{stubborn}").expect(200)
-        wait_until(lambda: starts(service, bystander) == 2, "a new worker")
+        wait_until(lambda: service.starts(bystander) == 2, "a new worker")
         assert service.run("act", {}).report["worker"] != worker, "the bystander is no suspect, so it shares"
         service.open_gate("gate")
         assert service.wait(bystander)["status"] == "successful"
-        assert (service.get(f"/jobs/{stubborn}")["status"], starts(service, stubborn)) == ("dismissed", 1)
+        assert (service.get(f"/jobs/{stubborn}")["status"], service.starts(stubborn)) == ("dismissed", 1)
 
 
 @pytest.mark.parametrize(("sign", "cause"), [("broken", "The fan has fallen off."), ("dead", "exited with status 3")])
@@ -134,7 +146,9 @@ def test_worker_that_cannot_start_fails_jobs_clearly(tmp_path, sign, cause):
         for job in [service.submit("act", {}) for _ in range(10)]:
             assert cause in service.wait(job)["message"]
         assert cause in service.execute("act", {}).problem(503)["detail"]
-        assert cause in service.get("/devices")["devices"][1]["problem"]
+        assert cause in service.device("GPU-0")["problem"]
+        assert [service.device(name)["health"] for name in ("cpu", "GPU-0")] == ["ok", "broken"]
+        assert service.request("GET", "/health").expect(503).json()["status"] == "broken"
         assert service.log().count("did not start") <= 4
         assert service.run("act", {}, "cpu").report["device"] == "cpu"
 
@@ -147,7 +161,8 @@ def test_broken_gpu_is_passed_over_and_tried_again_later(tmp_path):
         service.hold("never")
         assert service.run("act", {}).report["device"] == "GPU-1"
         (service.signs / "broken-GPU-0").unlink()
-        wait_until(lambda: service.run("act", {}).report["device"] == "GPU-0", "the mended GPU")
+        wait_until(lambda: service.request("GET", "/health").status == 200, "the mended GPU, with no job to try it")
+        assert service.run("act", {}).report["device"] == "GPU-0"
         assert "problem" not in service.get("/devices")["devices"][1]
 
 
@@ -158,7 +173,7 @@ def test_idle_worker_leaves_and_a_busy_one_stays(tmp_path):
         wait_until(lambda: first not in service.workers(), "the idle worker to leave")
         assert service.run("act", {}, "cpu").report["worker"] != first
         service.open_gate("gate")
-        assert (service.wait(job)["status"], starts(service, job)) == ("successful", 1)
+        assert (service.wait(job)["status"], service.starts(job)) == ("successful", 1)
 
 
 def test_waiting_requests_are_capped_and_vanished_ones_make_room(tmp_path):

@@ -161,6 +161,38 @@ def test_a_failure_leaves_nothing_and_harms_no_later_job(worker):
     assert worker.expect("done", "failed", job="bystander")["error"]["kind"] == "cancelled"
 
 
+def test_memory_is_asked_for_before_it_is_taken(worker, kind):
+    def asked(job, memory):
+        return worker.expect("reserve", job=job, memory=memory)["bytes"] >> 20
+
+    start = {"host": 1 << 20, "device": 1 << 20}
+    second, total = ("host", 20) if kind == "cpu" else ("device", 10)
+    worker.start("granted", {"megabytes": 10}, memory=start)
+    assert asked("granted", "host") == 10
+    worker.send(type="grant", job="granted", memory="host", bytes=11 << 20)
+    assert asked("granted", second) == total
+    worker.send(type="grant", job="granted", memory=second, bytes=(total + 1) << 20)
+    assert worker.expect("done", "failed", "reserve", job="granted")["type"] == "done", "what is freed counts no more"
+
+    worker.start("refused", {"megabytes": 10}, memory=start)
+    assert asked("refused", "host") == 10
+    worker.send(type="grant", job="refused", memory="host", bytes=0)
+    lacked = worker.expect("done", "failed", job="refused")["lacked"]
+    assert (lacked["host"] >> 20, lacked["device"], worker.files("refused")) == (10, 0, [])
+
+    worker.start("cancelled", {"megabytes": 10}, memory=start)
+    asked("cancelled", "host")
+    worker.send(type="cancel", job="cancelled")
+    assert worker.expect("done", "failed", job="cancelled")["error"]["kind"] == "cancelled"
+    assert worker.run("after", {}, memory=start)["type"] == "done"
+
+
+def test_the_daemon_sets_the_share_of_the_cores(worker):
+    for count in (1, 3):
+        worker.send(type="cores", count=count)
+        assert worker.run(f"with {count}", {})["report"]["threads"] == count
+
+
 def test_a_device_fault_ends_the_worker(worker):
     assert worker.run("a", {"ending": "fault"})["error"]["kind"] == "device-fault"
     assert worker.process.wait(60) == 1

@@ -32,3 +32,5 @@ endforeach
 
 executable('rehearsal-worker', 'rehearsal.c', dependencies: worker)
 executable('raster-dump', 'raster_dump.c', dependencies: formats)
+shared_module('faulty-cuda', 'faulty_cuda.c', name_prefix: '', include_directories: root,
+  dependencies: [openmp, dependency('dl')])

@@ -12,7 +12,7 @@ enum ending { SUCCEED, FAIL_PLAINLY, FAIL_MUTELY, FAULT, SPOIL_STREAM, LOSE_OUTP
 struct arguments {
     struct file image;
     struct list bands;
-    int64_t steps;
+    int64_t steps, megabytes;
     double rate;
     bool smooth;
     int preset, ending;
@@ -23,6 +23,7 @@ static const struct input inputs[] = {
     {"bands", "Names.", INPUT_NAME, offsetof(struct arguments, bands), .list = true},
     {"steps", "An integer.", INPUT_INTEGER, offsetof(struct arguments, steps), .minimum = 1, .maximum = 100,
      .fallback = "10"},
+    {"megabytes", "To allocate.", INPUT_INTEGER, offsetof(struct arguments, megabytes), .maximum = 1e6},
     {"rate", "A number.", INPUT_NUMBER, offsetof(struct arguments, rate), .maximum = INFINITY,
      .fallback = "0.5"},
     {"smooth", "A flag.", INPUT_BOOLEAN, offsetof(struct arguments, smooth), .fallback = "true"},
@@ -66,6 +67,16 @@ static bool linger(struct job *job, struct error *err) {
     return false;
 }
 
+/* It takes no notice of a refusal, as a method with a leaner way to go on might. */
+static void allocate(struct task *task, int64_t megabytes) {
+    for (int round = 0; megabytes && round < 2; round++) {
+        SCOPED struct scope scope = {0};
+        struct error ignored;
+        if (scope_alloc(&scope, (size_t)megabytes, 1 << 20, &ignored))
+            (void)device_alloc(task->stream, &scope, (size_t)megabytes, 1 << 20, &ignored);
+    }
+}
+
 static bool run(struct job *job, const void *arguments, struct error *err) {
     const struct arguments *args = arguments;
     if (!touch(job_output_path(job, "image", MEDIA_ZIP, err), err) ||
@@ -75,6 +86,7 @@ static bool run(struct job *job, const void *arguments, struct error *err) {
     if (args->ending != LOSE_OUTPUT && !touch(preview, err))
         return false;
     echo(job, args);
+    allocate(job_task(job), args->megabytes);
     job_warn(job, "%d bands are \xb5m.", 2);
     job_time(job, PHASE_READ, 1);
     job_time(job, PHASE_READ, 0.5);

@@ -1,0 +1,147 @@
+"""Jobs wait for memory that others hold, and fail at once if they could never have it."""
+
+import io
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import Server, wait_until
+from stand_in import StandIn
+
+MIB = 1 << 20
+
+
+def leave_free(service, device, mib):
+    (service.signs / "draft").write_text(str(mib))
+    (service.signs / "draft").replace(service.signs / f"free-{device}")
+
+
+@pytest.fixture
+def capped(tmp_path):
+    with StandIn(tmp_path, "--memory=10000M", gpus=1) as service:
+        yield service
+
+
+def test_job_that_can_never_fit_fails_at_once_with_the_figures(capped):
+    capped.hold("never", host_mib=9000, device_mib=15000)
+    for name, figures in (("host_mib", "host memory, .* at most 9.8 GiB"), ("device_mib", "GPU .* at most 15.5 GiB")):
+        assert re.search(f"at least 20.0 GiB of {figures}", capped.refuse("act", {name: 20480})["detail"])
+
+
+@pytest.mark.parametrize(("name", "memory", "source"), [("host_mib", "host", "cpu"), ("device_mib", "GPU", "GPU-0")])
+def test_job_waits_for_other_users_memory_and_cannot_be_starved(capped, name, memory, source):
+    ana, ben = capped.add_user("ana"), capped.add_user("ben")
+    limit = capped.device(source)["memory_limit"] // MIB
+    ana.hold("first", **{name: limit // 2})
+    large = ben.queue({name: limit * 3 // 4})
+    status = ben.wait_for_reason(large, f"Waiting for {memory} memory")
+    assert f"needs {limit * 0.75 / 1024:.1f} GiB" in status["waiting"]
+    assert limit // 2 <= capped.device(source)["memory_reserved"] // MIB < limit * 3 // 4
+
+    # A job that would still be in the way stays behind, though it fits now; one that would not, passes.
+    rival = ana.queue({name: limit // 3, "gate": "never"})
+    ana.wait_for_reason(rival, f"Waiting for {memory} memory")
+    for user in (ana, ben):
+        user.hold("never", **{name: limit // 20})
+    capped.open_gate("first")
+    assert (ben.wait(large)["status"], ben.starts(large)) == ("successful", 2)
+    ana.wait_at_gate(rival)
+
+
+def test_running_jobs_that_wait_for_each_other_both_finish(capped):
+    jobs = [capped.hold("gate", host_mib=4000, later_mib=8000) for _ in range(2)]
+    capped.open_gate("gate")
+    assert [capped.wait(job)["status"] for job in jobs] == ["successful"] * 2
+    assert capped.device("cpu")["memory_reserved"] == 0
+
+
+@pytest.mark.slow
+def test_job_that_has_run_long_pauses_for_memory_rather_than_start_again(capped):
+    capped.hold("first", host_mib=6000)
+    job = capped.hold("gate", later_mib=6000)
+    wait_until(lambda: capped.get("/me")["usage"]["recent_device_seconds"] > 6, "the job to have run for a while")
+    capped.open_gate("gate")
+    wait_until(lambda: "Paused until it can have 5.9 GiB" in capped.get(f"/jobs/{job}")["message"], "the pause")
+    capped.open_gate("first")
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 1)
+
+
+def test_any_mix_of_needs_ends_within_the_limits(capped):
+    chance, users = random.Random(3), [capped, capped.add_user("ana"), capped.add_user("ben")]
+    jobs = []
+    for _ in range(60):
+        device, user = chance.choice(["cpu", "cuda"]), chance.choice(users)
+        needs = {name: chance.choice([1, 300, 4000, 6000, 10000]) for name in ("host_mib", "later_mib")}
+        needs |= {"device_mib": chance.choice([1, 5000, 9000, 15872])} if device == "cuda" else {}
+        jobs.append(user.queue(needs | {"gate": "gate"}, device=device, priority=chance.randrange(3)))
+    capped.open_gate("gate")
+
+    def settled():
+        assert all(device["memory_reserved"] <= device["memory_limit"] for device in capped.get("/devices")["devices"])
+        return not capped.get("/jobs?owner=*&status=accepted,running")["jobs"]
+
+    wait_until(settled, "the queue to empty")
+    assert {capped.wait(job)["status"] for job in jobs} == {"successful"}
+
+
+def test_job_waits_for_a_gpu_that_another_program_fills(capped):
+    leave_free(capped, "GPU-0", 1024)
+    job = capped.queue({"device_mib": 4096})
+    capped.wait_for_reason(job, "needs 4.0 GiB, and another program leaves 1.0 GiB")
+    assert (capped.device("GPU-0")["health"], capped.get("/health")["status"]) == ("full", "ok")
+    capped.run("act", {"device_mib": 100})
+    leave_free(capped, "GPU-0", 5000)
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 2)
+
+
+def test_job_moves_to_the_gpu_that_has_room(tmp_path):
+    with StandIn(tmp_path, gpus=2) as service:
+        leave_free(service, "GPU-0", 1024)
+        assert service.run("act", {"device_mib": 4096}).report["device"] == "GPU-1"
+
+
+def test_gpu_too_full_for_a_worker_is_not_broken(tmp_path):
+    service = StandIn(tmp_path, gpus=1)
+    leave_free(service, "GPU-0", 0)
+    with service:
+        job = service.queue()
+        service.wait_for_reason(job, "too little for a worker to start")
+        assert (service.device("GPU-0")["health"], service.get("/health")["status"]) == ("full", "ok")
+        leave_free(service, "GPU-0", 5000)
+        assert (service.wait(job)["status"], service.starts(job)) == ("successful", 1)
+        assert service.device("GPU-0")["health"] == "ok"
+
+
+def test_idle_workers_make_room(capped):
+    capped.add_user("ana").run("act", {}, "cpu")
+    assert len(capped.workers()) == 3
+    capped.hold("never", "cpu", host_mib=10000)
+    wait_until(lambda: len(capped.workers()) == 1, "the idle workers to leave")
+
+
+@pytest.mark.slow
+def test_real_jobs_take_turns_under_the_cap_with_the_same_results(server, folder):
+    """An exact ISOMAP of 4096 pixels holds 64 MiB of paths, so two do not fit together."""
+    saved = io.BytesIO()
+    np.save(saved, np.random.default_rng(5).random((64, 64, 3), np.float32))
+    inputs = {"image": server.upload(f"{folder.path.name}.npy", saved.getvalue()), "components": 2, "neighbors": 8}
+    expected = server.run("isomap", inputs, "cpu").content("image")
+    with Server(arguments=["--memory=150M", "--gpus=none", "--threads=2"]) as capped:
+        inputs["image"] = capped.upload("cube.npy", saved.getvalue())
+        [worker] = capped.workers()
+
+        def peak():
+            return int(Path(f"/proc/{worker}/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
+
+        before = peak()
+        jobs = [capped.submit("isomap", inputs) for _ in range(3)]
+        assert [capped.result(job).content("image") for job in jobs] == [expected] * 3
+        assert 64 * MIB < peak() - before < 150 * MIB
+
+        np.save(saved := io.BytesIO(), np.random.default_rng(5).random((96, 96, 3), np.float32))
+        inputs["image"] = capped.upload("larger.npy", saved.getvalue())
+        assert re.search(
+            r"at least 3\d\d\.\d MiB of host .* at most 150.0 MiB", capped.refuse("isomap", inputs)["detail"]
+        )
