@@ -1,6 +1,5 @@
 """What the tests of users, pipelines and the store share."""
 
-import copy
 import uuid
 
 from stand_in import ASYNC
@@ -8,10 +7,10 @@ from stand_in import ASYNC
 
 def add_user(server, name=None):
     """The server as a new user sees it. `home` is their folder in the store."""
-    user = copy.copy(server)
-    user.name = name or f"u{uuid.uuid4().hex[:12]}"
+    name = name or f"u{uuid.uuid4().hex[:12]}"
     before = set((server.state / "store/users").iterdir())
-    user.token = server.request("POST", "/users", json={"name": user.name}).expect(201).json()["token"]
+    user = server.add_user(name)
+    user.name = name
     [user.home] = set((server.state / "store/users").iterdir()) - before
     return user
 
