@@ -128,6 +128,11 @@ def save_cut_archive(path, kind):
     path.write_bytes(path.read_bytes()[:100_000])
 
 
+def save_tiff_that_names_a_file(path):
+    item = '<Item name="OVERVIEW_FILE" domain="OVERVIEWS">other.tif</Item>'
+    save_tiff(path, CUBE, extratags=[(42112, "s", 0, f"<GDALMetadata>{item}</GDALMetadata>")])
+
+
 def save_npz(path):
     buffer = io.BytesIO()
     np.savez(buffer, cube=CUBE, labels=CUBE[:, :, 0])
@@ -143,6 +148,7 @@ def save_npz(path):
         ("pages.tif", lambda path: tifffile.imwrite(path, random_cube((6, 7, 8))), 422, "several pages"),
         ("complex.tif", lambda path: save_tiff(path, CUBE.astype("c8")), 422, "CFloat32"),
         ("vast.tif", save_vast_tiff, 413, "1000000 x 1000000"),
+        ("overviews.tif", save_tiff_that_names_a_file, 422, "names another file"),
         ("complex.npy", lambda path: np.save(path, CUBE.astype("c8")), 422, "c8"),
         ("objects.npy", lambda path: np.save(path, CUBE.astype(object)), 422, "|O"),
         ("vector.npy", lambda path: np.save(path, CUBE.ravel()), 422, "1-dimensional"),

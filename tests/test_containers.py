@@ -1,5 +1,7 @@
 """HDF5 and netCDF: which variable is the raster, which axis is which, and what the file says of it."""
 
+import ctypes
+import ctypes.util
 import shutil
 import subprocess
 
@@ -100,6 +102,26 @@ def test_netcdf_that_gdal_writes(server, folder, options, is_placed):
     clean = inspect(server, folder / "a.tif").report
     report = assert_reads(server, folder / "a.nc", np.where(cube == cube[0, 0, 0], np.nan, cube))
     assert (report["format"], report["crs"], report["transform"]) == ("netCDF", clean["crs"], clean["transform"])
+
+
+@pytest.mark.parametrize(("mode", "dtype", "code"), [(0x20, "u8", 11), (0x1000, "u2", 8)], ids=["CDF-5", "netCDF-4"])
+def test_what_the_netcdf_library_writes(server, folder, mode, dtype, code):
+    """With dimensions that have no coordinates, a single time, and a header longer than is first read."""
+    name = ctypes.util.find_library("netcdf")
+    if not name:
+        pytest.skip("needs libnetcdf")
+    cube = random_cube(CUBE.shape, dtype)
+    samples = np.ascontiguousarray(cube.transpose(2, 0, 1)[None])
+    library, file, variable = ctypes.CDLL(name), ctypes.c_int(), ctypes.c_int()
+    assert library.nc_create(bytes((folder / "a.nc").path), mode, ctypes.byref(file)) == 0
+    for axis, length in zip(("time", "k", "number_of_lines", "pixels_per_line"), samples.shape, strict=True):
+        assert library.nc_def_dim(file, axis.encode(), ctypes.c_size_t(length), None) == 0
+    assert library.nc_put_att_text(file, -1, b"history", ctypes.c_size_t(70_000), b"x" * 70_000) == 0
+    assert library.nc_def_var(file, b"cube", code, 4, (ctypes.c_int * 4)(0, 1, 2, 3), ctypes.byref(variable)) == 0
+    assert library.nc_enddef(file) == library.nc_put_var(file, variable, samples.tobytes()) == 0
+    assert library.nc_close(file) == 0
+    report = assert_reads(server, folder / "a.nc", cube)
+    assert (report["format"], report["warnings"]) == ("netCDF", [])
 
 
 def test_erdas_is_placed_by_its_header(server, folder):

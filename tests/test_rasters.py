@@ -46,6 +46,15 @@ def test_thin_cubes_and_one_that_threads_share(tmp_path, shape):
     assert_read_exactly(paths, cube, 150)
 
 
+@pytest.mark.slow
+def test_arrays_that_are_unpacked_in_several_blocks(tmp_path):
+    cube = np.arange(1300.0 * 901 * 2).reshape(1300, 901, 2) // 7 % 251  # which compresses quickly
+    names = ["v7.mat", "v73-bands-by-pixels.mat", "chunked-first.h5"]
+    for name in names:
+        FORMS[name](tmp_path / name, cube)
+    assert_read_exactly([tmp_path / name for name in names], cube, 150)
+
+
 def test_booleans(tmp_path):
     mask = random_cube((20, 33, 1)) > 30000
     np.save(tmp_path / "mask.npy", mask[:, :, 0])

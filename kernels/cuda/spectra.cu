@@ -55,9 +55,16 @@ template <typename sample> static __global__ void standardise_kernel(const spect
         }
     }
     if (threadIdx.x < count)
-        window.valid[place + threadIdx.x] =
-            valid[threadIdx.x] &&
-            !spectra_is_fill(&args, row * strides.y + (x + (int)threadIdx.x) * strides.x);
+        window.valid[place + threadIdx.x] = valid[threadIdx.x];
+}
+
+/* A thread takes a pixel. Within the kernel above, this would cost registers that it cannot spare. */
+static __global__ void fill_kernel(const spectra_standardise args) {
+    const strides strides = strip_strides(&args.strip);
+    int64_t pixel = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    int row = pixel / args.window.width, x = pixel % args.window.width;
+    if (row < args.strip.rows && spectra_is_fill(&args, row * strides.y + x * strides.x))
+        args.window.valid[window_place(&args.window, x, args.first_row + row)] = 0;
 }
 
 void cuda_spectra_standardise(stream *stream, const spectra_standardise *args) {
@@ -70,6 +77,8 @@ void cuda_spectra_standardise(stream *stream, const spectra_standardise *args) {
         SAMPLE_TYPES(X)
 #undef X
     }
+    blocks = DIVIDE_UP(args->strip.rows * args->window.width, THREADS);
+    fill_kernel<<<blocks, THREADS, 0, cuda_of(stream)->handle>>>(*args);
     (void)cuda_check(stream, cudaGetLastError());
 }
 

@@ -123,7 +123,8 @@ static bool describe_bands(const struct subject *subject, const char *dimension,
     const struct variable *listing = find_vector(subject, wavelength_names, raster->bands);
     const struct variable *coordinate =
         container_find(subject->container, subject->variable, dimension, raster->bands);
-    if (!listing && coordinate && *text_of(subject, coordinate, "units"))
+    const char *unit = coordinate ? text_of(subject, coordinate, "units") : "";
+    if (!listing && *unit && !strstr(unit, "second")) /* "microseconds since 2020" begins as a length does */
         listing = coordinate;
     const double *wavelengths = listed_wavelengths(subject, raster->bands), *good = NULL;
     if (!read_vector(subject, listing, &wavelengths, err) ||
