@@ -14,7 +14,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import tifffile
-from raster_forms import envi_header
+from raster_forms import envi_header, placed, save_tiff
 from sar_chips import encoded, phoenix
 
 ENTRIES = 200_000
@@ -121,6 +121,19 @@ def save_vast_labels(path):
     np.lib.format.open_memmap(path, "w+", "u2", (20_000, 20_000))[0] = np.arange(20_000)
 
 
+def save_long_netcdf_header(path):
+    attribute = struct.pack(">3I4s2I", 12, 1, 1, b"a", 2, 1 << 24)
+    save_sparse(path, b"CDF\1" + bytes(12) + attribute, 1 << 25)
+
+
+def save_shapefile(path, count):
+    """Of features that are all null."""
+    for part, size in ((path, 100 + 12 * count), (path.with_suffix(".shx"), 100 + 8 * count)):
+        save_sparse(part, struct.pack(">i20xi", 9994, size // 2) + struct.pack("<2i", 1000, 1), size)
+    table = struct.pack("<4BI2H20x11sc4x2B14x", 3, 99, 1, 1, count, 65, 2, b"code", b"N", 1, 0)
+    save_sparse(path.with_suffix(".dbf"), table + b"\r", 65 + 2 * count)
+
+
 def save_two_classes(path, content, count=1):
     for name in ("a", "b"):
         save_folder(path / name, count, content)
@@ -149,6 +162,14 @@ def image(name, save, words):
     return job("inspect", "image", name, save, words)
 
 
+def shapes(name, save, words):
+    def prepare(server, folder):
+        save_tiff((folder / "image.tif").path, np.ones((9, 9, 3), "u1"), extratags=placed())
+        return job("svm-train", "labels", name, save, words, image=folder / "image.tif").prepare(server, folder)
+
+    return Case(prepare, words)
+
+
 def request(method, path, make_body, words, status=413, headers=None):
     def prepare(server, _):
         body = make_body()
@@ -162,6 +183,7 @@ def order(make_body, words, status=413):
 
 
 VAST_UPLOAD = {"Content-Length": str(1 << 60), "Expect": "100-continue"}
+LONG_STACK = {"inputs": {"scene": {"stack": ["/files"] * 1001}}}
 LONG_LIST = {"inputs": {"scene": "/files", "bands": [1] * 10_001}}
 
 CASES = {
@@ -180,6 +202,10 @@ CASES = {
     "HDF5 expansion": image("a.h5", lambda path: save_unwritten_hdf5(path, (10**5, 10**5), (1, 1)), "10000 times"),
     "HDF5 chunk": image("a.h5", lambda path: save_unwritten_hdf5(path, (20000, 20000), (20000, 20000)), "1 GiB"),
     "variables": image("a.h5", lambda path: save_variables(path, 10_001), "10000 variables"),
+    "netCDF header": image("a.nc", save_long_netcdf_header, "16 MiB"),
+    "members of a stack": order(lambda: json.dumps(LONG_STACK).encode(), "limit is 1000"),
+    "GeoJSON size": shapes("a.json", lambda path: save_sparse(path, b'{"type"', 1 << 29), "256 MiB"),
+    "features": shapes("a.shp", lambda path: save_shapefile(path, 2_000_001), "2000000 features"),
     "ENVI header": image("a.hdr", lambda path: save_sparse(path, b"ENVI\n", 1 << 30), "4194304"),
     "bands to reduce": job("pca", "image", "a.npy", lambda path: np.save(path, np.ones((9, 9, 4097), "u1")), "4096"),
     "folder entries": image("a", lambda path: save_folder(path, ENTRIES - 39), "200000 entries"),

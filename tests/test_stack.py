@@ -62,4 +62,4 @@ def test_bad_stacks(server, folder):
         assert (problem["field"], words in problem["detail"]) == ("image", True), problem
     problem = server.refuse("project", {"image": first, "model": {"stack": [first]}})
     assert (problem["field"], "stack(" in problem["detail"]) == ("model", True)
-    assert inspect(server, {"stack": [first] * 1000}).report["bands"] == 1000
+    assert inspect(server, {"stack": [folder / "small.tif"] * 1000}).report["bands"] == 1000
