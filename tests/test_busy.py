@@ -1,6 +1,5 @@
 """Everything that uses one of the daemon's threads, at once. scripts/test-threads runs it under ThreadSanitizer."""
 
-import copy
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -42,9 +41,7 @@ def test_many_users_at_once(tmp_path):
         RemoteHost() as remote,
         StandIn(tmp_path, f"--allowed-hosts={remote.host}", config="[quota]\ndisk=1G") as admin,
     ):
-        users = {name: copy.copy(admin) for name in ("ana", "ben")}
-        for name, user in users.items():
-            user.token = admin.request("POST", "/users", json={"name": name}).expect(201).json()["token"]
+        users = {name: admin.add_user(name) for name in ("ana", "ben")}
         with EventStream(admin, "/events?owner=*") as stream, ThreadPoolExecutor(8) as pool:
             seen = []
             reader = threading.Thread(target=seen.extend, args=(stream,))

@@ -153,9 +153,7 @@ def test_stalled_fetches_delay_no_other_user_and_can_be_cancelled(service, remot
     pause = threading.Event()
     jobs = [service.submit("copy", {"image": remote.offer(f"/stall{i}", SCENE, pause=pause)}) for i in range(6)]
     remote.wait_for("/stall3")
-    token = service.request("POST", "/users", json={"name": "other"}).json()["token"]
-    order = {"inputs": {"image": remote.offer("/quick", b"1")}}
-    service.post("copy", order, {"Authorization": f"Bearer {token}"}).expect(200)
+    service.add_user("other").run("copy", {"image": remote.offer("/quick", b"1")})
     assert not remote.visits_to("/stall4")
     for job in reversed(jobs):
         service.request("DELETE", f"/jobs/{job}").expect(200)

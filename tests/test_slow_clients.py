@@ -48,7 +48,7 @@ def descriptors_at_rest(service):
 
 @pytest.mark.parametrize("stall", STALLS)
 def test_twice_as_many_stalled_clients_as_connections(service, stall):
-    stranger = service.request("POST", "/users", json={"name": stall.replace(" ", "-")}).expect(201).json()["token"]
+    stranger = service.add_user(stall.replace(" ", "-")).token
     descriptors, evictions = descriptors_at_rest(service), metrics(service)["swathd_http_evictions_total"]
     with dial(service, "PUT /files/honest?overwrite=true HTTP/1.1\r\nAUTH\r\nContent-Length: 2\r\n\r\n1") as honest:
         wait_until(lambda: service.area("incoming"), "the upload to begin")
@@ -64,7 +64,7 @@ def test_twice_as_many_stalled_clients_as_connections(service, stall):
 
 
 def test_waiting_clients_leave_room_for_others(service):
-    greedy = service.request("POST", "/users", json={"name": "greedy"}).expect(201).json()["token"]
+    greedy = service.add_user("greedy").token
     order = '{"inputs": {"gate": "waiters"}}'
     request = f"POST /processes/act/execution HTTP/1.1\r\nAUTH\r\nContent-Length: {len(order)}\r\n\r\n{order}"
     with contextlib.ExitStack() as stack:
