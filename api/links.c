@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,10 +39,21 @@ static const char *make_ticket(struct request *request, const struct user *user,
                         sodium_bin2hex(hex, sizeof hex, signature, sizeof signature));
 }
 
+/* The administrator may read any job's results. */
+static bool find_owner(struct request *request, int64_t *owner, struct error *err) {
+    char id[JOB_ID_SIZE];
+    bool is_result = sscanf(request->names[0], "jobs/%36[^/]", id) == 1;
+    if (is_result && !jobs_find(request, id, err))
+        return false;
+    *owner = is_result ? request->job.owner : request->user;
+    return true;
+}
+
 static bool open_file(struct request *request, struct place *place, struct error *err) {
     const char *address = scope_printf(&request->scope, err, "/%s", request->names[0]);
-    return address &&
-           address_open(&request->scope, request->api->storage, request->user, address, place, err) &&
+    int64_t owner = 0;
+    return address && find_owner(request, &owner, err) &&
+           address_open(&request->scope, request->api->storage, owner, address, place, err) &&
            (S_ISREG(place->status.st_mode) ||
             FAIL(err, ERROR_REQUEST, NULL, "%.300s is a folder, and a link leads to one file.", address));
 }

@@ -229,6 +229,8 @@ def test_a_form_and_its_curl_command_make_the_same_job(visit, lab, tmp_path):
     inputs = {"image": f"/files/{name}", "others": [{"stack": [other, other]}], "gains": [1.5, -2000, 7]}
     order = {"inputs": inputs | {"smooth": False, "bands": ["red", 4]}, "run": {"label": HOSTILE}}
     assert [lab.get(f"/jobs/{job}/definition") for job in (by_curl, by_form, again, edited)] == [order] * 4
+    console.open("/jobs")
+    expect(console.page.locator(".subject").first).to_have_text(f"{edited[-6:]} {HOSTILE}")
 
 
 def test_the_queue_is_live(visit, lab):

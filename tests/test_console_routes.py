@@ -90,3 +90,13 @@ def test_cancelling_can_spare_a_job_that_has_ended(service):
     for job, status in ((ended.job, "successful"), (live, "dismissed")):
         assert service.request("DELETE", f"/jobs/{job}?live=true").expect(200).json()["status"] == status
     assert ended.content("image") == b"kept"
+
+
+def test_a_job_is_linked_and_defined_only_for_its_owner_and_the_administrator(service):
+    owner, other = (service.add_user(f"user-{uuid.uuid4().hex}") for _ in range(2))
+    job = owner.run("act", {"text": "hers"}).job
+    for reader in (owner, service):
+        link = link_to(reader, f"/jobs/{job}/results/image")
+        assert service.request("GET", link, headers=ANONYMOUS).content == b"hers"
+    other.request("POST", f"/links/jobs/{job}/results/image").problem(404)
+    other.request("GET", f"/jobs/{job}/definition").problem(404)

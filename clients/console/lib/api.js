@@ -48,7 +48,7 @@ export function remember(call) {
  * @param {string | null} bearer
  */
 export async function send(call, signal, bearer = token()) {
-  remember(call);
+  if (!call.unlisted) remember(call);
   const body = call.json === undefined ? undefined : JSON.stringify(call.json);
   const headers = new Headers({ ...call.headers, Authorization: `Bearer ${bearer}` });
   if (body) headers.set("Content-Type", "application/json");

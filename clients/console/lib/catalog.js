@@ -31,6 +31,23 @@ export function describe(id) {
   return getOnce(`/processes/${encodeURIComponent(id)}`);
 }
 
+/**
+ * The server makes jobs of its own to fetch http(s) inputs, and offers no such process.
+ * @type {Process}
+ */
+export const FETCH = {
+  id: "fetch",
+  title: "Fetch a file",
+  description: "",
+  inputs: {},
+  outputs: { file: { description: "The file, as it was fetched." }, report: { description: "Its source." } },
+};
+
+/** @param {import("./types.js").Status} job */
+export async function processOf({ processID }) {
+  return processID === FETCH.id ? FETCH : describe(processID);
+}
+
 export async function describeAll() {
   return Promise.all((await summaries()).map(({ id }) => describe(id)));
 }

@@ -19,7 +19,8 @@ const ENDINGS = {
 export function localName({ path, type }) {
   const job = path.match(/^\/jobs\/([^/]+)\//)?.[1];
   if (!job) return lastName(path);
-  return `${lastName(path)}-${job.slice(-6)}${ENDINGS[type.split(";")[0]] ?? ".safetensors"}`;
+  const ending = lastName(path) === "model" ? ".safetensors" : ENDINGS[type.split(";")[0]] ?? "";
+  return `${lastName(path)}-${job.slice(-6)}${ending}`;
 }
 
 /** @param {{path: string, type: string}} file */

@@ -1,4 +1,5 @@
 // Submitting, following and ending jobs, and finding their outputs.
+import { lastName } from "./address.js";
 import { examine, get, Problem, send } from "./api.js";
 import { isLive, listen } from "./live.js";
 import { repeat, throttled } from "./timing.js";
@@ -39,6 +40,19 @@ export async function dismiss(id) {
  */
 export async function cancel(id) {
   await send({ method: "DELETE", path: `/jobs/${id}?live=true` });
+}
+
+/**
+ * The name of the first file that a job reads, which tells it from the rest of its batch.
+ * @param {string} id
+ */
+export async function subjectOf(id) {
+  const { inputs } = await (await send({ path: `/jobs/${id}/definition`, unlisted: true })).json();
+  const first = [Object.values(inputs)[0]].flat()[0];
+  const address = first?.stack?.[0] ?? first;
+  if (typeof address !== "string" || !address.includes("/")) return "";
+  const result = address.match(/^\/jobs\/[^/]*([^/]{6})\/results\/(.+)/);
+  return result ? `${result[2]} of ${result[1]}` : lastName(address).replace(/%(25|23|3F)/g, decodeURIComponent);
 }
 
 /**

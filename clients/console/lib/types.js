@@ -13,6 +13,8 @@
  * @property {string} [device]
  * @property {string} [owner]
  * @property {string} [label]
+ * @property {string} [expires]
+ * @property {string} [partOf] The outermost job of a nested request.
  * @property {number} [position]
  * @property {string} [waiting]
  * @property {{detail: string, field?: string}} [exception]
@@ -62,6 +64,7 @@
  * @property {string} path Percent-encoded, with any query.
  * @property {unknown} [json]
  * @property {Record<string, string>} [headers]
+ * @property {boolean} [unlisted] Keeps a request that comes by the dozen out of the recent ones.
  * @property {string} [upload] The name of the local file that is the body.
  * @property {string} [saveAs] The name of the local file that takes the reply.
  */

@@ -1,7 +1,7 @@
 // One job: its progress while it lives, and then its results.
 import { inUrl, lastName, pageLink } from "../lib/address.js";
 import { get, send } from "../lib/api.js";
-import { describe } from "../lib/catalog.js";
+import { FETCH, processOf } from "../lib/catalog.js";
 import { fill, h } from "../lib/dom.js";
 import { download, downloadReport, localName } from "../lib/download.js";
 import { bytes, moment, plain } from "../lib/format.js";
@@ -118,7 +118,7 @@ function actions({ id, own, process, order }, job) {
   const [first] = Object.keys(order.outputs ?? process.outputs);
   const chains = isLive(job) && !/^(report|preview|predictions)$/.test(first);
   const end = isLive(job) ? button("Cancel", () => cancel(id), { class: "danger" }) : button("Delete", remove);
-  if (!own) return [end];
+  if (!own || process === FETCH) return [end];
   return [
     chains && useButton(`/jobs/${id}/results/${first}`, { maker: process.id }),
     !isLive(job) && button("Run again", again),
@@ -133,7 +133,7 @@ export async function jobPage({ path, signal, me }) {
   /** @type {Status} */
   let job = await get(inUrl(path), signal);
   const id = lastName(path);
-  const [process, order] = await Promise.all([describe(job.processID), get(`/jobs/${id}/definition`, signal)]);
+  const [process, order] = await Promise.all([processOf(job), get(`/jobs/${id}/definition`, signal)]);
   const subject = { id, own: job.owner === me.name, process, order };
   const state = h("div", { class: "row", role: "status" });
   const buttons = row();
@@ -150,6 +150,7 @@ export async function jobPage({ path, signal, me }) {
     job = status;
     if (job.status !== shown) {
       const about = [!subject.own && job.owner, job.label, job.device, runningTime(job), moment(job.created)];
+      if (job.expires) about.push(`kept until ${moment(job.expires)}`);
       fill(state, badge(job), about.filter(Boolean).join(" · "));
     }
     shown = job.status;
@@ -160,9 +161,11 @@ export async function jobPage({ path, signal, me }) {
   /** @type {[string, import("../lib/dom.js").Child][]} */
   const request = Object.entries({ ...order.inputs, ...order.run })
     .map(([name, value]) => [name, subject.own ? inputValue(value) : plain(value)]);
+  request.unshift(["job", h("code", {}, id)]);
+  if (job.partOf) request.push(["a step of", h("a", { href: pageLink(`/jobs/${job.partOf}`) }, job.partOf)]);
   return h("div", {},
     heading(process.title, state, buttons),
     h("div", { class: "stack" }, body,
-      card("Request", facts([["job", h("code", {}, id)], ...request])),
+      card("Request", facts(request)),
       logCard(id, () => isLive(job), signal)));
 }

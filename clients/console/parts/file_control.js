@@ -28,7 +28,11 @@ function textOf(value) {
 
 /** @param {string} text */
 function valueOf(text) {
-  return text.startsWith("{") ? JSON.parse(text) : text;
+  try {
+    return text.startsWith("{") ? JSON.parse(text) : text;
+  } catch {
+    return text;
+  }
 }
 
 /**
@@ -52,7 +56,7 @@ export function fileControl(name, input, value, attributes) {
     const box = h("input", {
       ...first ? attributes : { "aria-label": `Another for ${name}`, spellcheck: "false" },
       value: text,
-      placeholder: "Browse, drop a file here, or type /files/…",
+      placeholder: "/files/… or drop a file",
     });
     /** @param {string[]} paths */
     const set = ([path, ...others]) => {

@@ -2,14 +2,14 @@
 import { pageLink } from "../lib/address.js";
 import { arrange, fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
-import { cancel } from "../lib/jobs.js";
+import { cancel, subjectOf } from "../lib/jobs.js";
 import { isLive } from "../lib/live.js";
 import { activity, badge, runningTime } from "./job_state.js";
 import { button, empty, tableRow } from "./widgets.js";
 
 /** @typedef {import("../lib/types.js").Status} Status */
 
-const COLUMNS = ["", "", "", "_>", "_>", ">"];
+const COLUMNS = ["", "", "", "_>", ">", ">"];
 
 /**
  * @param {Status} first
@@ -17,10 +17,13 @@ const COLUMNS = ["", "", "", "_>", "_>", ">"];
  */
 function jobRow(first, me) {
   const { jobID, processID, label, owner } = first;
+  const subject = h("small", { class: "subject" }, h("code", {}, jobID.slice(-6)));
+  subjectOf(jobID).then((text) => subject.append(` ${text}`), console.debug);
   const name = [
     h("a", { href: pageLink(`/jobs/${jobID}`) }, processID),
     owner !== me.name && h("span", { class: "muted" }, ` ${owner}`),
     label && h("a", { class: "tag", href: pageLink("/jobs", { label, owner: owner === me.name ? "" : owner }) }, label),
+    subject,
   ];
   const stop = isLive(first) &&
     button("Cancel", () => cancel(jobID), { class: "quiet", "aria-label": `Cancel ${processID}` });

@@ -1,7 +1,7 @@
 // The dialog that picks a file, a folder or a job's output for an input.
 import { lastName } from "../lib/address.js";
 import { get } from "../lib/api.js";
-import { describe } from "../lib/catalog.js";
+import { processOf } from "../lib/catalog.js";
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { outputsOf } from "../lib/jobs.js";
@@ -21,7 +21,7 @@ let lastFolder = "/files";
  * @param {import("../lib/types.js").Status} job
  */
 async function outputNames(job) {
-  const [process, order] = await Promise.all([describe(job.processID), get(`/jobs/${job.jobID}/definition`)]);
+  const [process, order] = await Promise.all([processOf(job), get(`/jobs/${job.jobID}/definition`)]);
   const names = isLive(job)
     ? Object.keys(order.outputs ?? process.outputs)
     : (await outputsOf(job.jobID, process, order)).map(({ name }) => name);
