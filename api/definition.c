@@ -52,12 +52,12 @@ static json_t *describe_inputs(json_t *stored) {
 /* Members that have their default are left out. */
 static json_t *describe_run(const struct job_record *job, const json_t *order) {
     const char *device = json_member_text(order, "device"), *folder = json_member_text(order, "save_to");
-    json_t *run =
-        json_pack("{ss* so* so* ss* so* sO* sO*}", "device", strcmp(device, "auto") == 0 ? NULL : device,
-                  "priority", job->priority ? json_integer(job->priority) : NULL, "timeout",
-                  job->timeout > 0 ? json_real(job->timeout) : NULL, "label",
-                  job->label[0] ? job->label : NULL, "save_to", *folder ? describe_address(folder, "") : NULL,
-                  "ranks", json_object_get(order, "ranks"), "balance", json_object_get(order, "balance"));
+    json_t *run = json_pack(
+        "{ss* so* so* ss* so* sO* sO*}", "device", !*device || strcmp(device, "auto") == 0 ? NULL : device,
+        "priority", job->priority ? json_integer(job->priority) : NULL, "timeout",
+        job->timeout > 0 ? json_real(job->timeout) : NULL, "label", job->label[0] ? job->label : NULL,
+        "save_to", *folder ? describe_address(folder, "") : NULL, "ranks", json_object_get(order, "ranks"),
+        "balance", json_object_get(order, "balance"));
     if (json_object_size(run))
         return run;
     json_decref(run);

@@ -10,6 +10,7 @@ from harness import PATIENCE, ROOT
 SWITCHES = [
     "--disable-background-networking",
     "--disable-gpu",
+    "--disable-smooth-scrolling",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
@@ -37,19 +38,25 @@ def chromium():
 class Console:
     """One tab. `check` fails on a script's error, a breach of the policy, a request elsewhere or a token that shows."""
 
-    def __init__(self, browser, server):
-        self.server = server
+    def __init__(self, browser):
+        self.server = None
         self.context = browser.new_context(viewport=WIDE, permissions=["clipboard-read", "clipboard-write"])
         self.context.set_default_timeout(1000 * PATIENCE)
         self.context.add_init_script(path=ROOT / "tests/browser_probes.js")
         self.page = self.context.new_page()
-        self.urls, self.fetched, self.faults, self.tokens = [], [], [], {server.token}
+        self.urls, self.fetched, self.faults, self.tokens = [], [], [], set()
         self.context.on("request", self.note_request)
         self.page.on("download", lambda download: self.urls.append(download.url.removeprefix("blob:")))
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("dialog", lambda dialog: (self.faults.append(dialog), dialog.dismiss()))
         self.page.on("console", self.note)
+
+    def visit(self, server):
+        self.page.goto("about:blank")
+        self.server, self.urls = server, []
+        self.tokens.add(server.token)
         self.page.goto(f"{server.url}/console/")
+        expect(self.page.locator("main h1")).to_be_visible()
 
     def note_request(self, request):
         self.urls.append(request.url)
@@ -72,7 +79,7 @@ class Console:
         self.tokens.add(token)
         self.page.get_by_label("Token").fill(token)
         self.page.keyboard.press("Enter")
-        expect(self.page.locator("main h1")).not_to_have_text("swathd")
+        expect(self.page.locator("header + * + main h1")).to_be_visible()
 
     def open(self, fragment):
         """Shows a page afresh, and waits for its heading."""

@@ -1,5 +1,6 @@
 """The console, used in headless Chromium as a researcher would use it."""
 
+import copy
 import csv
 import io
 import json
@@ -25,45 +26,35 @@ HOSTILE = f"{MARKUP} 'a\" $(b) `c` {{d}} 100% #1?é"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
+def only_tab():
+    """All tests share it, since a new window costs more than most of them."""
+    with chromium() as browser:
+        yield Console(browser)
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens the console of a server, at its sign-in form."""
-    tabs = []
-
-    def start(server):
-        tabs.append(Console(browser, server))
-        return tabs[-1]
-
-    yield start
-    for tab in tabs:
-        with tab.context:
-            tab.check()
+def tab(only_tab):
+    yield only_tab
+    only_tab.page.set_viewport_size(WIDE)
+    only_tab.check()
 
 
-@pytest.fixture(scope="module")
-def shared_tab(browser, server):
-    tab = Console(browser, server)
-    tab.sign_in(server.token)
+@pytest.fixture
+def console(tab, server):
+    """The real server's console, signed in."""
+    if tab.server is not server:
+        tab.visit(server)
+        if tab.field("Token").is_visible():
+            tab.sign_in(server.token)
     return tab
 
 
 @pytest.fixture
-def console(shared_tab):
-    """The real server's console, signed in."""
-    yield shared_tab
-    shared_tab.page.set_viewport_size(WIDE)
-    shared_tab.check()
-
-
-@pytest.fixture
-def lab(tmp_path):
-    """A server of the test's own, with one GPU of one slot."""
-    with StandIn(tmp_path / "lab", gpus=1, config="[server]\nslots = 1\ndrain = 0\n") as running:
+def lab(tab, tmp_path):
+    """A server of the test's own, with one GPU of one slot. The tab is signed in to it."""
+    with StandIn(tmp_path / "lab", gpus=1, config="[server]\nslots = 1\n") as running:
+        tab.visit(running)
+        tab.sign_in(running.token)
         yield running
 
 
@@ -85,22 +76,19 @@ def cells(table):
     return table.locator("tbody tr").evaluate_all("rows => rows.map(row => [...row.cells].map(c => c.textContent))")
 
 
-def test_signing_in_and_out(visit, lab):
-    console = visit(lab)
+def test_signing_in_and_out(tab, lab):
+    tab.button("Sign out admin").click()
     for wrong in ("nonsense", "“quoted”"):
-        expect(console.field("Token")).to_be_focused()
-        console.page.keyboard.insert_text(wrong)
-        console.page.keyboard.press("Enter")
-        expect(console.page.get_by_role("alert")).to_have_text("That token is not known here.")
-    console.sign_in(f" {lab.token} ")
-    assert console.page.evaluate("localStorage.length") == 0
-    console.button("Sign out admin").click()
-    console.field("Stay signed in on this browser").check()
-    assert console.page.evaluate("JSON.stringify([localStorage, sessionStorage])") == "[{},{}]"
-    console.sign_in(lab.token)
-    console.page.evaluate("sessionStorage.clear()")
-    console.page.reload()
-    expect(console.link("Users")).to_be_visible()
+        expect(tab.field("Token")).to_be_focused()
+        tab.page.keyboard.insert_text(wrong)
+        tab.page.keyboard.press("Enter")
+        expect(tab.page.get_by_role("alert")).to_have_text("That token is not known here.")
+    assert tab.page.evaluate("localStorage.length + sessionStorage.length") == 0
+    tab.field("Stay signed in on this browser").check()
+    tab.sign_in(f" {lab.token} ")
+    tab.page.evaluate("sessionStorage.clear()")
+    tab.page.reload()
+    expect(tab.link("Users")).to_be_visible()
 
 
 def test_uploads(console, server, tmp_path):
@@ -164,10 +152,10 @@ def test_from_a_cube_to_a_map_by_keyboard_alone(console, server, samples):
     keys.press("Enter")
     for name in ("Shared data", "samples", "indian_pines", "labels.tif"):
         press(console.button(name))
-    console.tab_to(console.field("train_per_class"))
-    keys.type("5\n")
+    console.tab_to(console.field("train_fraction"))
+    keys.type("0.01\n")
     inputs = server.result(console.job()).report["inputs"]
-    assert (inputs["labels"], inputs["train_per_class"]) == ([(samples / "indian_pines/labels.tif").address], 5)
+    assert (inputs["labels"], inputs["train_fraction"]) == ([(samples / "indian_pines/labels.tif").address], 0.01)
     press(console.button("Class 2"))
     expect(console.button("Class 2")).to_have_attribute("aria-pressed", "true")
 
@@ -193,51 +181,47 @@ def test_forms_follow_the_descriptions(console, server):
     expect(console.field("preset")).to_have_value("paper")
 
 
-def test_a_form_and_its_curl_command_make_the_same_job(visit, lab, tmp_path):
-    console = visit(lab)
-    console.sign_in(lab.token)
+def test_a_form_and_its_curl_command_make_the_same_job(tab, lab, tmp_path):
     (tmp_path / HOSTILE).write_bytes(b"pixels")
     other = lab.upload("other", b"more")
-    console.open("/run/copy")
-    console.drop(console.field("image"), tmp_path / HOSTILE)
-    expect(console.field("image")).to_have_value(re.compile("^/files/<img"))
-    console.field("others").fill(other)
-    console.button("Add another file: others").click()
-    console.page.keyboard.insert_text(other)
-    console.page.get_by_role("checkbox", name="the bands of one image").check()
-    console.field("gains").fill("1.5, -2e3 7")
-    console.page.get_by_text("More inputs").click()
-    console.field("smooth").select_option("no")
-    console.field("bands").fill("red, 4")
-    console.page.get_by_text("Device, priority").click()
-    console.field("label").fill(HOSTILE)
-    console.field("components").fill("1,5")
-    console.button("Run").click()
-    expect(console.field("components")).to_have_attribute("aria-invalid", "true")
-    console.field("components").fill("")
-    console.button("Copy as curl").click()
-    by_curl = json.loads(shell(console.copied(), lab, tmp_path))["jobID"]
-    console.button("Run").click()
-    by_form = console.job()
-    console.button("Run again").click()
-    again = console.job(by_form)
-    console.link("Edit and run").click()
-    console.button("Run").click()
-    edited = console.job(again)
+    tab.open("/run/copy")
+    tab.drop(tab.field("image"), tmp_path / HOSTILE)
+    expect(tab.field("image")).to_have_value(re.compile("^/files/<img"))
+    tab.field("others").fill(other)
+    tab.button("Add another file: others").click()
+    tab.page.keyboard.insert_text(other)
+    tab.page.get_by_role("checkbox", name="the bands of one image").check()
+    tab.field("gains").fill("1.5, -2e3 7")
+    tab.page.get_by_text("More inputs").click()
+    tab.field("smooth").select_option("no")
+    tab.field("bands").fill("red, 4")
+    tab.page.get_by_text("Device, priority").click()
+    tab.field("label").fill(HOSTILE)
+    tab.field("components").fill("1,5")
+    tab.button("Run").click()
+    expect(tab.field("components")).to_have_attribute("aria-invalid", "true")
+    tab.field("components").fill("")
+    tab.button("Copy as curl").click()
+    by_curl = json.loads(shell(tab.copied(), lab, tmp_path))["jobID"]
+    tab.button("Run").click()
+    by_form = tab.job()
+    tab.button("Run again").click()
+    again = tab.job(by_form)
+    tab.link("Edit and run").click()
+    tab.button("Run").click()
+    edited = tab.job(again)
 
     name = HOSTILE.replace("%", "%25").replace("#", "%23").replace("?", "%3F")
     inputs = {"image": f"/files/{name}", "others": [{"stack": [other, other]}], "gains": [1.5, -2000, 7]}
     order = {"inputs": inputs | {"smooth": False, "bands": ["red", 4]}, "run": {"label": HOSTILE}}
     assert [lab.get(f"/jobs/{job}/definition") for job in (by_curl, by_form, again, edited)] == [order] * 4
-    console.open("/jobs")
-    expect(console.page.locator(".subject").first).to_have_text(f"{edited[-6:]} {HOSTILE}")
+    tab.open("/jobs")
+    expect(tab.page.locator(".subject").first).to_have_text(f"{edited[-6:]} {HOSTILE}")
 
 
-def test_the_queue_is_live(visit, lab):
-    console = visit(lab)
-    console.sign_in(lab.token)
-    console.open("/jobs")
-    queue, ended, gpu = (console.card(name) for name in ("Queue", "Ended", "GPU 0"))
+def test_the_queue_is_live(tab, lab):
+    tab.open("/jobs")
+    queue, ended, gpu = (tab.card(name) for name in ("Queue", "Ended", "GPU 0"))
     expect(gpu).to_contain_text("Idle")
     first = lab.hold("first")
     order = {"inputs": {"gate": "later", "text": "x"}, "run": {"label": "night"}}
@@ -258,34 +242,32 @@ def test_the_queue_is_live(visit, lab):
     expect(line(queue, fourth).get_by_role("button")).to_be_focused()
 
     line(queue, third).get_by_role("link", name="act").click()
-    console.button("Use as input").click()
-    console.link("copy: image").click()
-    console.button("Run").click()
-    dependant = console.job(third)
-    expect(console.page.get_by_role("status")).to_contain_text("Waiting")
+    tab.button("Use as input").click()
+    tab.link("copy: image").click()
+    tab.button("Run").click()
+    dependant = tab.job(third)
+    expect(tab.page.get_by_role("status")).to_contain_text("Waiting")
     lab.open_gate("later")
-    assert console.download(console.button("Download: image")).path().read_bytes() == b"x"
+    assert tab.download(tab.button("Download: image")).path().read_bytes() == b"x"
     assert lab.get(f"/jobs/{dependant}")["status"] == "successful"
 
     batch = [lab.post("act", order | {"inputs": {"gate": "shut"}}, {"Prefer": "respond-async"}) for _ in range(2)]
-    console.open("/jobs?label=night")
-    console.button("Cancel all with this label").click()
-    console.button("Cancel them").click()
+    tab.open("/jobs?label=night")
+    tab.button("Cancel all with this label").click()
+    tab.button("Cancel them").click()
     for reply in batch:
         expect(line(ended, reply.json()["jobID"])).to_contain_text("Cancelled")
     expect(line(ended, third)).to_contain_text("Done")
 
 
-def test_the_page_outlives_a_restart(visit, lab):
-    console = visit(lab)
-    console.sign_in(lab.token)
-    console.open(f"/jobs/{lab.hold('gate', act='fail', kind='invalid-input')}")
+def test_the_page_outlives_a_restart(tab, lab):
+    tab.open(f"/jobs/{lab.hold('gate', act='fail', kind='invalid-input')}")
     lab.stop()
-    expect(console.page.get_by_text("does not answer. Trying")).to_be_visible()
+    expect(tab.page.get_by_text("does not answer. Trying")).to_be_visible()
     lab.open_gate("gate")
     lab.command += ["--listen", lab.url.removeprefix("http://")]
     lab.start()
-    expect(console.page.get_by_role("alert")).to_have_text(["It was asked for."])
+    expect(tab.page.get_by_role("alert")).to_have_text(["It was asked for."])
 
 
 def test_downloads_stay_out_of_the_page(console, server, samples, tmp_path):
@@ -432,33 +414,29 @@ def test_light_dark_and_narrow(console, server, trained):
         assert (page.evaluate("probes.contrast()")["page"] > 0.5) == light
 
 
-def test_an_administrator_manages_users(visit, lab):
-    admin, user = visit(lab), visit(lab)
-    admin.sign_in(lab.token)
-    admin.link("Users").click()
-    admin.field("Name").fill("ada")
-    admin.button("Add user").click()
-    token = admin.copied()
-    user.sign_in(token)
-    expect(user.link("Users")).to_have_count(0)
-    user.open("/run/act")
-    user.button("Run").click()
-    job = user.job()
-    admin.link("ada").click()
-    expect(admin.card("Ended").locator(f"a[href$='{job}']")).to_be_visible()
+def test_an_administrator_manages_users(tab, lab):
+    assert tab.page.evaluate("localStorage.length") == 0
+    tab.link("Users").click()
+    tab.field("Name").fill("ada")
+    tab.button("Add user").click()
+    user = copy.copy(lab)
+    user.token = tab.copied()
+    job = user.run("act", {"text": "hers"}).job
+    tab.link("ada").click()
+    tab.card("Ended").locator(f"a[href$='{job}']").click()
+    expect(tab.button("Download: image")).to_be_visible()
+    expect(tab.button("Run again")).to_have_count(0)
 
-    admin.link("Users").click()
-    for verb in ("New token", "Revoke", "Purge"):
-        admin.button(f"{verb}: ada").click()
-        admin.button(verb).click()
-        if verb == "New token":
-            assert admin.copied() != token
-            user.page.evaluate("location.hash = '#/files'")
-            expect(user.page.get_by_role("alert")).to_have_text("The server no longer accepts your token.")
-    expect(admin.link("ada")).to_have_count(0)
+    tab.link("Users").click()
+    for verb in ("Revoke", "Purge"):
+        tab.button(f"{verb}: ada").click()
+        tab.button(verb).click()
+    expect(tab.link("ada")).to_have_count(0)
     assert [one["name"] for one in lab.get("/users")["users"]] == ["admin"]
-    admin.button("New token: admin").click()
-    admin.button("New token").click()
-    admin.tokens.add(admin.copied())
-    admin.open("/files")
-    expect(admin.page.locator("h1")).to_have_text("My files")
+    tab.button("New token: admin").click()
+    tab.button("New token").click()
+    lab.token = tab.copied()
+    tab.open("/files")
+    expect(tab.page.locator("h1")).to_have_text("My files")
+    lab.request("POST", "/users/admin/token").expect(200)
+    expect(tab.page.get_by_text("The server no longer accepts your token.")).to_be_visible()

@@ -1,5 +1,6 @@
 """What the daemon does for the console: its files, signed links, and a job's definition."""
 
+import copy
 import urllib.parse
 import uuid
 
@@ -93,7 +94,9 @@ def test_cancelling_can_spare_a_job_that_has_ended(service):
 
 
 def test_a_job_is_linked_and_defined_only_for_its_owner_and_the_administrator(service):
-    owner, other = (service.add_user(f"user-{uuid.uuid4().hex}") for _ in range(2))
+    owner, other = copy.copy(service), copy.copy(service)
+    for user in (owner, other):
+        user.token = service.request("POST", "/users", json={"name": uuid.uuid4().hex}).json()["token"]
     job = owner.run("act", {"text": "hers"}).job
     for reader in (owner, service):
         link = link_to(reader, f"/jobs/{job}/results/image")

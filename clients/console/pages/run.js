@@ -14,7 +14,7 @@ import { card, guarded, heading, prose, row } from "../parts/widgets.js";
 /** @typedef {import("../lib/types.js").Order} Order */
 
 /** How many optional inputs show at first. A process declares its main ones early. */
-const OPTIONS_SHOWN = 3;
+const OPTIONS_SHOWN = 4;
 
 /** What each form held when it was left, by its address, so that a look at another page loses nothing. */
 const drafts = new Map();
