@@ -128,7 +128,7 @@ def test_jobs_too_large_to_share_the_gpu_take_turns():
 
 
 def test_cancel_frees_the_device(server):
-    job = server.submit("cube-cnn-train", training(server, 10_000_000), "cuda")
+    job = server.submit("cube-cnn-train", training(server, 10_000_000) | {"context": "3x3"}, "cuda")
     wait_until(lambda: server.get(f"/jobs/{job}").get("message", "").lower().startswith("train"), "the training")
     workers, start = server.workers(), time.monotonic()
     server.request("DELETE", f"/jobs/{job}").expect(200)

@@ -41,7 +41,7 @@ class Client:
             reply = self.server.request("GET", f"/jobs/{job}/results/image")
             if reply.status == 200:
                 image = tifffile.imread(io.BytesIO(reply.content))
-                np.testing.assert_array_equal(image.reshape(CUBE.shape), CUBE * np.float32(gain))
+                np.testing.assert_array_equal(np.moveaxis(image, 0, 2), CUBE * np.float32(gain))
                 self.checked.append(job)
                 del self.open[job]
             else:
