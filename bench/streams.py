@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--jobs", type=int, default=64, help="a multiple of 8")
-    parser.add_argument("--slots", type=int, nargs="+", default=[4, 8], help="each is compared with 1")
+    parser.add_argument("--slots", type=int, nargs="+", default=[8], help="each is compared with 1; 8 is the default")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     measured = {slots: found for slots in (1, *options.slots) if (found := measure(slots, options))}

@@ -16,8 +16,8 @@ static const struct device *source_of(const struct scheduler *scheduler, enum me
     return memory == MEMORY_HOST ? scheduler->pool.host : device;
 }
 
-static int64_t step_of(const struct scheduler *scheduler, const struct device *source) {
-    return LESSER(STEP_BYTES, source->limit / 4 / scheduler->pool.settings->slots);
+static int64_t step_of(const struct device *source) {
+    return LESSER(STEP_BYTES, source->limit / 4 / source->slots);
 }
 
 int64_t admission_most(const struct scheduler *scheduler, enum memory memory) {
@@ -32,10 +32,10 @@ int64_t admission_most(const struct scheduler *scheduler, enum memory memory) {
 void admission_needs(const struct scheduler *scheduler, const struct job_record *job,
                      const struct device *device, int64_t needs[MEMORY_COUNT]) {
     const struct device *host = scheduler->pool.host;
-    needs[MEMORY_HOST] = CLAMP(job->need_host, step_of(scheduler, host), host->limit);
-    needs[MEMORY_DEVICE] = device->is_gpu ? CLAMP(job->need_device, step_of(scheduler, device),
-                                                  admission_most(scheduler, MEMORY_DEVICE))
-                                          : 0;
+    needs[MEMORY_HOST] = CLAMP(job->need_host, step_of(host), host->limit);
+    needs[MEMORY_DEVICE] =
+        device->is_gpu ? CLAMP(job->need_device, step_of(device), admission_most(scheduler, MEMORY_DEVICE))
+                       : 0;
 }
 
 static int64_t granted_from(const struct attempt *attempt, const struct device *source) {
@@ -118,7 +118,7 @@ static void try_to_grant(const struct scheduler *scheduler, struct attempt *atte
     if (asked > most)
         return;
     /* A margin saves asking again, but most of what is free stays for other jobs. */
-    int64_t margin = asked / 16 + step_of(scheduler, source_of(scheduler, memory, device));
+    int64_t margin = asked / 16 + step_of(source_of(scheduler, memory, device));
     answer(attempt, asked + LESSER(margin, (most - asked) / 4));
     admission_shed(scheduler);
 }

@@ -82,7 +82,7 @@ static enum obstacle obstacle_to_slot(const struct bid *bid, const struct device
         held |= bid->scheduler->claims[i].held;
     if (pool_is_held(pool, device, held))
         return OBSTACLE_RANKS;
-    if (pool_load(pool, device) >= pool->settings->slots)
+    if (pool_load(pool, device) >= device->slots)
         return OBSTACLE_SLOTS;
     return own && own->load && (own->exclusive || bid->job.alone) ? OBSTACLE_ALONE : OBSTACLE_NONE;
 }
@@ -110,7 +110,7 @@ static struct delay delay_on(const struct bid *bid, struct device *device,
 static int cost_of(const struct bid *bid, const struct device *device) {
     const struct pool *pool = &bid->scheduler->pool;
     const struct worker *worker = pool_find(pool, device, bid->job.owner);
-    int load = pool_load(pool, device) + (clock_seconds() < device->full_until ? pool->settings->slots : 0);
+    int load = pool_load(pool, device) + (clock_seconds() < device->full_until ? device->slots : 0);
     return 2 * load + !(worker && worker->state == WORKER_READY);
 }
 

@@ -139,7 +139,7 @@ json_t *health_describe(const struct pool *pool, const struct device *device, in
     json_t *entry = json_deep_copy(device->description);
     /* clang-format off */
     (void)json_object_update_new(entry, json_pack("{si si si sI sI ss so*}",
-        "slots", pool->settings->slots,
+        "slots", device->slots,
         "running", pool_load(pool, device),
         "workers", workers,
         "memory_limit", (json_int_t)device->limit,

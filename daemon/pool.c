@@ -32,6 +32,7 @@ bool pool_open(struct scope *scope, struct pool *pool, const json_t *description
                                   .probe_at = INFINITY,
                                   .free_bytes = -1};
         device->is_gpu = strcmp(device->kind, "cuda") == 0;
+        device->slots = spawn_slots(pool->settings, device->kind);
         device->limit = limit_of(pool, device);
         if (!device->is_gpu)
             pool->host = device;

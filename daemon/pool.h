@@ -7,6 +7,7 @@ struct device {
     const json_t *description;
     const char *kind, *id;
     bool is_gpu;
+    int slots;
     int64_t limit; /* the bytes of its memory that jobs may hold */
 
     int failed_starts;    /* in a row */

@@ -24,8 +24,8 @@ const struct setting setting_table[] = {
      .help = "The GPUs to use, by nvidia-smi's numbers or UUIDs, as in 0,2. all respects "
              "CUDA_VISIBLE_DEVICES."},
 
-    {"server", "slots", SETTING_NUMBER, AT(slots), "N", "4", .least = 1, .most = 64,
-     .help = "Jobs that run at once on each device."},
+    {"server", "slots", SETTING_NUMBER, AT(slots), "N", NULL, .least = 1, .most = 64,
+     .help = "Jobs that run at once on each device. Unset, 4 on the CPU and 8 on a GPU."},
     {"server", "idle", SETTING_SECONDS, AT(idle_seconds), "TIME", "10m", .least = 1,
      .help = "How long an unused worker stays, holding its memory."},
     {"server", "threads", SETTING_NUMBER, AT(threads), "N", "none",

@@ -12,13 +12,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_NOT_RUN = 127, ANSWER_SECONDS = 120 };
+enum { EXIT_NOT_RUN = 127, ANSWER_SECONDS = 120, CPU_SLOTS = 4, GPU_SLOTS = 8 };
+
+/* A small job spends most of its time on files and short launches, so it takes several to fill a GPU. */
+int spawn_slots(const struct settings *settings, const char *kind) {
+    if (settings->slots)
+        return settings->slots;
+    return strcmp(kind, "cuda") == 0 ? GPU_SLOTS : CPU_SLOTS;
+}
 
 bool spawn_command(struct scope *scope, const struct settings *settings, const struct storage *storage,
                    int64_t owner, const json_t *device, const char *scratch, struct command_line *command,
                    struct error *err) {
     const char *kind = json_string_value(json_object_get(device, "kind"));
-    const char *slots = scope_printf(scope, err, "%d", settings->slots);
+    const char *slots = scope_printf(scope, err, "%d", spawn_slots(settings, kind));
     const char *fixed[] = {settings->worker, "--device", kind, "--slots", slots, "--write", scratch};
     int count = sizeof fixed / sizeof *fixed;
     const char **arguments =

@@ -11,6 +11,9 @@ struct command_line {
     const char *gpus; /* for CUDA_VISIBLE_DEVICES; NULL leaves that as it is */
 };
 
+/* How many jobs run at once on a device of that kind. */
+int spawn_slots(const struct settings *settings, const char *kind);
+
 /* The command that serves `device`, an entry of the catalog, reading the data folders and writing `scratch`.
  * It has room for SPAWN_SPARE_ARGUMENTS more. */
 enum { SPAWN_SPARE_ARGUMENTS = 4 };

@@ -24,7 +24,7 @@ def test_workers_are_warm_and_confined_to_their_folders(tmp_path):
         own = service.state / "store/users/1"
         assert list(zip(report["arguments"][::2], report["arguments"][1::2], strict=True)) == [
             ("--device", "cuda"),
-            ("--slots", "4"),
+            ("--slots", "8"),
             ("--write", f"{own}/scratch"),
             *(("--read", str(path)) for path in (service.shared.path, own / "files", own / "results")),
         ]
@@ -68,8 +68,9 @@ def test_jobs_spread_over_gpus_and_then_wait_in_order(tmp_path):
 def test_input_deleted_while_its_job_waits(tmp_path):
     with StandIn(tmp_path, "--slots=1") as service:
         service.hold("first")
-        job = service.submit("copy", {"image": service.upload("a", b"1")})
-        service.request("DELETE", "/files/a").expect(204)
+        (image := service.shared / "a").path.write_bytes(b"1")
+        job = service.submit("copy", {"image": image})
+        image.path.unlink()
         service.open_gate("first")
         assert service.wait(job)["exception"]["field"] == "image"
         assert loads(service) == {"cpu": 0}

@@ -79,7 +79,7 @@ def test_printed_file_is_valid_and_names_what_the_docs_name(tmp_path):
     printed = swathd("--print-config").stdout
     assert read(tmp_path, printed).returncode == 0
     defaults = re.sub(r"(?m)^;(\w+ = [a-z0-9])", r"\1", printed)
-    assert "\nslots = 4\n" in defaults
+    assert "\nidle = 10m\n" in defaults
     assert read(tmp_path, defaults).returncode == 0
     parsed = configparser.ConfigParser()
     parsed.read_string(re.sub("(?m)^;", "", printed))
@@ -89,5 +89,5 @@ def test_printed_file_is_valid_and_names_what_the_docs_name(tmp_path):
 
 def test_the_reference_is_current():
     reference = swathd("--print-reference").stdout
-    assert "| `slots` | `N` | `4` |" in reference
+    assert "| `idle` | `TIME` | `10m` |" in reference
     assert (ROOT / "docs/settings.md").read_text().endswith(reference), "run scripts/document_settings"
