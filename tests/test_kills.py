@@ -29,19 +29,22 @@ class Client:
         self.open, self.checked = {}, []
 
     def submit(self):
-        """Every third job is a pipeline of two."""
+        """Every third job is a pipeline, which inspects what the others deliver."""
         gain = next(self.gains)
-        inputs = {"scene": "/files/cube.npy", "gain": gain, "quantity": "radiance"}
+        process, inputs = "calibrate", {"scene": "/files/cube.npy", "gain": gain, "quantity": "radiance"}
         if gain % 3 == 0:
-            inputs = inputs | {"scene": {"process": "calibrate", "inputs": inputs}, "gain": 1}
-        self.open[self.server.submit("calibrate", inputs, self.device, ["image"])] = gain
+            process, inputs = "inspect", {"image": {"process": process, "inputs": inputs}}
+        self.open[self.server.submit(process, inputs, self.device)] = gain
 
     def collect(self):
         for job, gain in list(self.open.items()):
-            reply = self.server.request("GET", f"/jobs/{job}/results/image")
+            reply = self.server.request("GET", f"/jobs/{job}/results/{'image' if gain % 3 else 'report'}")
             if reply.status == 200:
-                image = tifffile.imread(io.BytesIO(reply.content))
-                np.testing.assert_array_equal(np.moveaxis(image, 0, 2), CUBE * np.float32(gain))
+                expected = CUBE * np.float32(gain)
+                if gain % 3:
+                    assert np.array_equal(np.moveaxis(tifffile.imread(io.BytesIO(reply.content)), 0, 2), expected)
+                else:
+                    np.testing.assert_allclose(reply.json()["mean"], expected.mean((0, 1), np.float64), rtol=1e-6)
                 self.checked.append(job)
                 del self.open[job]
             else:
