@@ -152,7 +152,7 @@ void pool_share_cores(const struct pool *pool) {
         if (!worker->load || worker->has_ranks || worker->state != WORKER_READY)
             continue;
         int share = worker->device->is_gpu ? pool->cores * worker->load / (cpu_jobs + gpu_jobs)
-                                           : (pool->cores - gpu_jobs) * worker->load / cpu_jobs;
+                                           : (pool->cores - gpu_jobs) * worker->load / GREATER(cpu_jobs, 1);
         if (GREATER(share, 1) == worker->cores)
             continue;
         worker->cores = GREATER(share, 1);
