@@ -16,6 +16,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import requests
 from harness import ROOT, Server
 
 BAND = "LE07_L1TP_195025_20010730_20170204_01_T1_B1.TIF"
@@ -29,12 +30,16 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 
 def before_call(context, case, kwargs):
-    """Generated names find nothing, so two requests in three get real ones."""
+    """Generated names find nothing, so most requests get real ones."""
+    if case.path == "/users/{name}/token" and (case.path_parameters or {}).get("name") == "admin":
+        case.path_parameters["name"] = "guest"  # a new token for the administrator would lock the test out
     choice = zlib.crc32(repr((case.path_parameters, case.query, case.body)).encode())
-    if choice % 3 == 0:
+    if choice % 5 == 0:
         return
+    if case.headers:
+        case.headers.pop("Idempotency-Key", None)  # one key for many requests would get them all refused
     jobs = os.environ["KNOWN_JOBS"].split()
-    known = {"processID": "inspect", "outputID": ("preview", "report")[choice % 2]}
+    known = {"processID": "inspect", "name": "guest", "outputID": ("preview", "report")[choice % 2]}
     if case.method.upper() == "GET":
         known |= {"jobID": jobs[choice % len(jobs)], "path": "samples" if case.path.startswith("/data") else "a.tif"}
     for name in known.keys() & (case.path_parameters or {}).keys():
@@ -44,11 +49,18 @@ def before_call(context, case, kwargs):
         inputs |= dict.fromkeys(inputs.keys() & FILE_INPUTS, IMAGE)
 
 
+def after_call(context, case, response):
+    """Jobs would wait for ever on a server that drains."""
+    if case.path == "/drain":
+        requests.delete(os.environ["SERVER_URL"] + "/drain", headers={"Authorization": os.environ["AUTHORIZATION"]})
+
+
 def main():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this under: unshare --map-root-user --net"
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     with Server(data={"samples": ROOT / "samples/landsat7"}, arguments=["--gpus", "none"]) as server:
+        server.request("POST", "/users", json={"name": "guest"}).expect(201)
         server.upload("a.tif", ROOT / "samples/landsat7" / BAND)
         jobs = [server.submit("inspect", {"image": image}) for image in (IMAGE, server.upload("b.tif", b"damaged"))]
         assert [server.wait(job)["status"] for job in jobs] == ["successful", "failed"]
@@ -61,9 +73,13 @@ def main():
             "SCHEMATHESIS_HOOKS": "openapi_fuzz",
             "PYTHONPATH": str(Path(__file__).resolve().parent),
             "RUN_PROCESSES": os.environ.get("RUN_PROCESSES", "/(inspect|calibrate|pca|mnf)/"),
+            "SERVER_URL": server.url,
+            "AUTHORIZATION": f"Bearer {server.token}",
             "KNOWN_JOBS": " ".join(jobs),
         }
-        return subprocess.call([*command, *sys.argv[1:]], cwd=server.folder, env=environment)
+        status = subprocess.call([*command, *sys.argv[1:]], cwd=server.folder, env=environment)
+        server.get("/me")  # had the token stopped working, the run would have passed on refusals alone
+        return status
 
 
 if __name__ == "__main__":
@@ -72,3 +88,4 @@ else:
     import schemathesis
 
     schemathesis.hook(before_call)
+    schemathesis.hook(after_call)

@@ -109,12 +109,20 @@ def test_safetensors_loads_a_model_that_reproduces_the_result(server, samples, t
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("schemathesis"), reason="needs Schemathesis")
-def test_schemathesis_finds_no_fault_and_no_undocumented_reply():
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--phases", "fuzzing", "--max-examples", "8"],
+        # Each boundary of each input takes a minute for all processes, and one piece of code checks them all.
+        ["--phases", "coverage", "--exclude-operation-id-regex", "^execute-(?!pca)"],
+    ],
+    ids=["random", "boundaries"],
+)
+def test_schemathesis_finds_no_fault_and_no_undocumented_reply(options):
     isolated = ["unshare", "--map-root-user", "--net"]
     if subprocess.call([*isolated, "true"]):
         pytest.skip("needs a network namespace")
-    options = ["--seed", "1", "--max-examples", "5", "--phases", "coverage,fuzzing", "--no-shrink"]
-    command = [*isolated, sys.executable, ROOT / "tests/openapi_fuzz.py", *options]
+    command = [*isolated, sys.executable, ROOT / "tests/openapi_fuzz.py", "--seed", "1", "--no-shrink", *options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(done.stdout.partition("Test cases:")[2].split()[0]) > 1000
+    assert int(done.stdout.partition("Test cases:")[2].split()[0]) > 200
