@@ -59,7 +59,7 @@ def main():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this under: unshare --map-root-user --net"
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    with Server(data={"samples": ROOT / "samples/landsat7"}, arguments=["--gpus", "none"]) as server:
+    with Server(data={"samples": ROOT / "samples/landsat7"}, arguments=["--gpus=none", "--timeout=5s"]) as server:
         server.request("POST", "/users", json={"name": "guest"}).expect(201)
         server.upload("a.tif", ROOT / "samples/landsat7" / BAND)
         jobs = [server.submit("inspect", {"image": image}) for image in (IMAGE, server.upload("b.tif", b"damaged"))]
