@@ -53,22 +53,16 @@ def new_server() -> Iterator[tuple[Any, Any]]:
             yield server, tests.Location(Path(data), "/data/bench")
 
 
-def measure(prepare: Prepare, status: int, runs: int) -> Cost:
-    """The least time of the runs, and the first one's memory. A run of over a second needs no repeating."""
+def measure(prepare: Prepare, status: int) -> Cost:
+    """Only the first run counts, at either size: a repeat finds its memory and the disk in another state."""
     with new_server() as (server, folder):
         send = prepare(server, folder)
         oversized.forget_peaks(server)
-        before, walls, seconds = oversized.peak_megabytes(server), [], []
-        for run in range(runs):
-            start, start_cpu = time.perf_counter(), cpu_seconds(server)
-            send().expect(status)
-            walls.append(time.perf_counter() - start)
-            seconds.append(cpu_seconds(server) - start_cpu)
-            if run == 0:
-                peak = oversized.peak_megabytes(server)
-            if seconds[0] > 1:
-                break
-        return Cost(min(walls), min(seconds), peak, peak - before)
+        before, start, start_cpu = oversized.peak_megabytes(server), time.perf_counter(), cpu_seconds(server)
+        send().expect(status)
+        wall, seconds = time.perf_counter() - start, cpu_seconds(server) - start_cpu
+        peak = oversized.peak_megabytes(server)
+        return Cost(wall, seconds, peak, peak - before)
 
 
 def job(server: Any, process: str, **inputs: Any) -> Send:
@@ -210,13 +204,13 @@ class Kind:
 
 KINDS = [
     Kind("Landsat rows: calibrate a band", 7700, landsat_rows, memory=1),
-    Kind("scene rows: inspect", 610, partial(by_rows, "inspect")),
-    Kind("scene rows: pca", 610, partial(by_rows, "pca")),
+    Kind("scene rows: inspect", 610, partial(by_rows, "inspect"), memory=1),
+    Kind("scene rows: pca", 610, partial(by_rows, "pca"), memory=1),
     Kind("scene rows: svm-train", 610, partial(by_rows, "svm-train")),
     Kind("scene rows: cube-cnn-train", 610, partial(by_rows, "cube-cnn-train")),
     Kind("bands: inspect", 200, partial(by_bands, "inspect")),
     Kind("bands: pca", 200, partial(by_bands, "pca"), 100, 100),  # the covariance of each pair of bands
-    Kind("bands: svm-train", 200, partial(by_bands, "svm-train")),
+    Kind("bands: svm-train", 200, partial(by_bands, "svm-train"), 100, 100),  # it trains on principal components
     Kind("bands: cube-cnn-train", 200, partial(by_bands, "cube-cnn-train")),
     Kind("classes: svm-train", 16, partial(by_classes, "svm-train"), 100, 100),  # an SVM for each pair of classes
     Kind("classes: cube-cnn-train", 16, partial(by_classes, "cube-cnn-train")),
@@ -236,7 +230,7 @@ KINDS = [
 
 
 def refusals(wanted: str) -> list[Goal]:
-    costs = {name: measure(case.prepare, case.status, 1) for name, case in oversized.CASES.items() if wanted in name}
+    costs = {name: measure(case.prepare, case.status) for name, case in oversized.CASES.items() if wanted in name}
     if not costs:
         return []
     rows = [(name, f"{cost.seconds:.3f}", f"{cost.wall:.3f}", f"{cost.peak:.0f}") for name, cost in costs.items()]
@@ -250,7 +244,7 @@ def refusals(wanted: str) -> list[Goal]:
 def growth(wanted: str) -> list[Goal]:
     rows, excesses = [], []
     for kind in (kind for kind in KINDS if wanted in kind.name):
-        usual, large = (measure(partial(kind.prepare, kind.usual * times), 200, 2) for times in (1, 10))
+        usual, large = (measure(partial(kind.prepare, kind.usual * times), 200) for times in (1, 10))
         slower = large.seconds / max(usual.seconds, LEAST_SECONDS)
         larger = max(large.added, LEAST_MEGABYTES) / max(usual.added, LEAST_MEGABYTES)
         excesses.append((slower / kind.time, larger / kind.memory))
