@@ -13,9 +13,12 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside the ranks
 
 import numpy as np
 from common import Goal, harness, print_goals, print_table, skip
@@ -45,8 +48,12 @@ class Bench:
         spectra = np.cumsum(random.normal(0, 2 / bands**0.5, (maps.shape[2], bands)), 1).astype("f4")
         cube = np.lib.format.open_memmap(self.folder / f"{name}.npy", "w+", "u2", (*maps.shape[:2], bands))
         noise = 5000 + random.normal(0, 10, (maps.shape[1] + 97, bands)).astype("f4")
-        for number, row in enumerate(np.nan_to_num(maps - 1000).astype("f4")):
-            cube[number] = row @ spectra + noise[number % 97 :][: len(row)]
+
+        def fill(row: int) -> None:
+            cube[row] = np.nan_to_num(maps[row] - 1000).astype("f4") @ spectra + noise[row % 97 :][: maps.shape[1]]
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(fill, range(len(maps))))
         cube.flush()
         return f"/data/bench/{name}.npy"
 

@@ -25,6 +25,7 @@ foreach name : [
   'sandbox',
   'spectra',
   'svm',
+  'team',
   'trial',
 ]
   executable('test_' + name, 'test_' + name + '.c', dependencies: unit)

@@ -23,7 +23,7 @@ struct attempt {
     int error; /* 0 where it is allowed */
     const char *path;
     int family;
-    bool gpu;
+    bool gpu, is_rank, is_on_one_host;
 };
 
 static char root[] = "/tmp/swathd-sandbox-XXXXXX";
@@ -31,7 +31,7 @@ static char root[] = "/tmp/swathd-sandbox-XXXXXX";
 static int make_files(void **state) {
     (void)state;
     if (!mkdtemp(root) || chdir(root) || mkdir("data", 0700) || mkdir("scratch", 0700) ||
-        mkdir("other", 0700))
+        mkdir("other", 0700) || mkdir("mpi", 0700))
         return -1;
     return close(creat("data/scene", 0600)) || close(creat("other/scene", 0600)) ||
            symlink("../other/scene", "data/link");
@@ -75,7 +75,9 @@ static int act(const struct attempt *attempt) {
 
 static int attempt_confined(const struct attempt *attempt) {
     struct sandbox sandbox = {(const char *[]){"data", "unmounted", NULL}, "scratch", .gpu = attempt->gpu};
-    if (!sandbox_enter(&sandbox, &(struct error){0}))
+    sandbox.mpi_folder = attempt->is_rank ? "mpi" : NULL;
+    if (!sandbox_enter(&sandbox, &(struct error){0}) ||
+        (attempt->is_on_one_host && !sandbox_leave_network(&(struct error){0})))
         return NOT_ENTERED;
     if (strstr(sandbox.level, "NOT"))
         return NOT_ENFORCED;
@@ -124,6 +126,12 @@ static void test_only_the_named_folders_are_open(void **state) {
         {SOCKET, EPERM, .family = AF_INET, .gpu = true},
         {SOCKET, EPERM, .family = AF_INET6, .gpu = true},
         {SOCKET, 0, .family = AF_UNIX, .gpu = true},
+        {CREATE, EACCES, .path = "mpi/segment"},
+        {CREATE, 0, .path = "mpi/segment", .is_rank = true},
+        {READ, EACCES, .path = "other/scene", .is_rank = true},
+        {EXECUTE, EPERM, .path = "data/scene", .is_rank = true},
+        {SOCKET, 0, .family = AF_INET, .is_rank = true},
+        {SOCKET, EPERM, .family = AF_INET, .is_rank = true, .is_on_one_host = true},
         {WRITE, EACCES, .path = "/proc/thread-self/comm"},
         {WRITE, 0, .path = "/proc/thread-self/comm", .gpu = true},
     };

@@ -169,25 +169,42 @@ static int list_rungs(const struct pyramid *image, int stage, double steps[MOST_
     return count;
 }
 
+/* A rung costs as much as it has pixels, and goes to the rank whose share of all those has its middle. */
+static struct share share_rungs(const struct team *team, const double *steps, int count) {
+    enum { UNITS = 1 << 20 };
+    struct share units = team_share((struct sharing){team, UNITS, 1}), own = {0, 0};
+    double total = 0, before = 0;
+    for (int rung = 0; rung < count; rung++)
+        total += 1 / (steps[rung] * steps[rung]);
+    for (int rung = 0; rung < count; rung++) {
+        double cost = UNITS / (steps[rung] * steps[rung] * total);
+        int64_t middle = (int64_t)(before + cost / 2);
+        own.first += middle < units.first;
+        own.count += middle >= units.first && middle < units.first + units.count;
+        before += cost;
+    }
+    return own;
+}
+
 static bool climb(const struct match_pair *pair, int searched, int stage, struct candidates *candidates,
                   struct error *err) {
     SCOPED struct scope scope = {0};
     struct ladder ladder = {pair, &pair->images[!searched], .in = &pair->images[searched]};
     double steps[MOST_RUNGS];
-    struct sharing rungs = {pair->team, list_rungs(ladder.in, stage, steps), 1};
-    if (rungs.items == 0)
+    int64_t rungs = list_rungs(ladder.in, stage, steps);
+    if (rungs == 0)
         return true;
-    struct share own = team_share(rungs);
-    struct found *found = SCOPE_NEW(&scope, struct found, rungs.items * RUNG_CANDIDATES, err);
+    struct share own = share_rungs(pair->team, steps, (int)rungs);
+    struct found *found = SCOPE_NEW(&scope, struct found, rungs * RUNG_CANDIDATES, err);
     if (!found || !cut_templates(&ladder, &scope, stages[stage].discs, err))
         return false;
     for (int64_t rung = own.first; ladder.scan.templates && rung < own.first + own.count; rung++)
         if (!task_progress(pair->task, 0, "searching over scales", err) ||
             !scan_rung(&ladder, steps[rung], found + rung * RUNG_CANDIDATES, err))
             return false;
-    if (!team_gather(rungs, found, sizeof *found * RUNG_CANDIDATES, err))
+    if (!team_gather_parts(pair->team, own, found, sizeof *found * RUNG_CANDIDATES, err))
         return false;
-    for (int64_t i = 0; i < rungs.items * RUNG_CANDIDATES; i++)
+    for (int64_t i = 0; i < rungs * RUNG_CANDIDATES; i++)
         if (found[i].score > 0)
             candidates->items[candidates->count++] = (struct candidate){found[i].map, .rank = found[i].score};
     return true;

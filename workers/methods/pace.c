@@ -24,6 +24,10 @@ struct trial_run {
             struct staging strip;
             struct tall_gram gram;
         };
+        struct {
+            void *written;
+            struct resample resample;
+        };
         struct kpca_product product;
         struct paths_find paths;
         struct cnn_predict predict;
@@ -62,6 +66,33 @@ static void stream_step(const struct trial_run *self) {
                sizeof(float) * BANDS);
     device_copy(self->stream, self->strip.device, self->strip.host, sizeof(float) * BANDS * self->gram.rows);
     self->stream->backend->tall_gram(self->stream, &self->gram);
+}
+
+static bool resampling_open(struct trial_run *self, struct error *err) {
+    enum { SIDE = 256, PLANES = 32 };
+    int64_t size = (int64_t)SIDE * SIDE;
+    struct affine turn = affine_similarity(0.9, 0.1, (struct point){SIDE / 2., SIDE / 2.},
+                                           (struct point){SIDE / 2., SIDE / 2.});
+    struct planes window = {
+        zeros(self, size * PLANES + PLANES_SLACK, sizeof(float), err), SIDE, SIDE, PLANES, -1, size};
+    self->written = SCOPE_NEW(self->scope, float, size *PLANES, err);
+    self->work = (double)size;
+    self->resample = (struct resample){window,
+                                       {turn, .onward = AFFINE_IDENTITY},
+                                       filter_for(INTERPOLATION_CUBIC, &turn),
+                                       .width = SIDE,
+                                       .rows = SIDE,
+                                       .out = zeros(self, size * PLANES, sizeof(float), err)};
+    return window.values && self->written && self->resample.out;
+}
+
+/* A GPU's rows come back to the host, and one thread then writes them: the copy stands for that. */
+static void resampling_step(const struct trial_run *self) {
+    const struct planes *window = &self->resample.window;
+    size_t bytes = sizeof(float) * window->stride * window->count;
+    self->stream->backend->resample(self->stream, &self->resample);
+    if (self->is_gpu)
+        device_copy(self->stream, self->written, self->resample.out, bytes);
 }
 
 static bool kernel_open(struct trial_run *self, struct error *err) {
@@ -147,6 +178,7 @@ static const struct {
     double cores; /* of 3 GHz with AVX-512, that one multiprocessor of an H100 is worth */
 } workloads[] = {
     [WORKLOAD_STREAM] = {stream_open, stream_step, 0.1},
+    [WORKLOAD_RESAMPLING] = {resampling_open, resampling_step, 0.2},
     [WORKLOAD_KERNEL] = {kernel_open, kernel_step, 30},
     [WORKLOAD_PATHS] = {paths_open, paths_step, 2.5},
     [WORKLOAD_NETWORK] = {network_open, network_step, 10},

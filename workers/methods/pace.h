@@ -4,7 +4,8 @@
 
 enum workload {
     WORKLOAD_NONE,
-    WORKLOAD_STREAM,  /* strips that pass from the host through a narrow product */
+    WORKLOAD_STREAM, /* strips that pass from the host through their covariance */
+    WORKLOAD_RESAMPLING,
     WORKLOAD_KERNEL,  /* products with a kernel matrix */
     WORKLOAD_PATHS,   /* shortest paths */
     WORKLOAD_NETWORK, /* a Cube CNN's predictions */

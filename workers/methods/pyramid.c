@@ -72,11 +72,9 @@ static bool project_pinned(struct task *task, const struct pixel_source *pixels,
     return true;
 }
 
-/* The ranks share the first level's rows, so that none cuts through a shrunken pixel. */
-static bool project_share(struct task *task, const struct team *team, const struct pixel_source *pixels,
+static bool project_share(struct task *task, struct share own, const struct pixel_source *pixels,
                           struct projection *projection, struct error *err) {
     const struct pyramid *pyramid = projection->pyramid;
-    struct share own = team_share((struct sharing){team, pyramid->levels[0].height, 1});
     struct cube_part part;
     struct pixel_source source = *pixels;
     projection->first_row = (int)own.first * pyramid->unit;
@@ -100,12 +98,17 @@ static bool project(struct task *task, const struct team *team, const struct pyr
     if (!projection.weights || !projection.components.data)
         return false;
     team = basis->is_pinned ? NULL : team;
-    device_zero(task->stream, first->values, sizeof(float) * first->stride * first->count);
+    /* The ranks share the first level's rows, so that none cuts through a shrunken pixel. */
+    struct sharing rows = {team, first->height, 1};
+    struct share own = team_share(rows);
+    for (int k = 0; k < first->count; k++)
+        device_zero(task->stream, first->values + k * first->stride + own.first * first->width,
+                    sizeof(float) * own.count * first->width);
     bool done = basis->is_pinned ? project_pinned(task, &basis->pixels, &projection, err)
-                                 : project_share(task, team, &basis->pixels, &projection, err);
+                                 : project_share(task, own, &basis->pixels, &projection, err);
     for (int k = 0; done && k < first->count; k++)
-        done = team_gather_device((struct sharing){team, first->height, 1}, task->stream,
-                                  first->values + k * first->stride, sizeof(float) * first->width, err);
+        done = team_gather_device(rows, task->stream, first->values + k * first->stride,
+                                  sizeof(float) * first->width, err);
     return done;
 }
 

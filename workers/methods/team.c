@@ -88,15 +88,16 @@ static bool gather_device(const struct team *team, const struct share *shares, s
     struct share own = shares[team->rank], last = shares[team->size - 1];
     size_t start = own.first * item_bytes, end = start + own.count * item_bytes;
     size_t total = (last.first + last.count) * item_bytes;
-    char *host = stream->backend->shares_host_memory ? items : scope_alloc(&scope, total, 1, err);
-    if (!host)
+    struct staging pinned = {items, items}; /* which is kept between passes, so it costs no page faults */
+    if (!stream->backend->shares_host_memory && !device_staging(stream, &scope, total, &pinned, err))
         return false;
+    char *host = pinned.host;
     device_copy(stream, host + start, items + start, end - start);
     if (!device_wait(stream, err) || !gather(team, shares, host, item_bytes, err))
         return false;
     device_copy(stream, items, host, start);
     device_copy(stream, items + end, host + end, total - end);
-    return true;
+    return device_wait(stream, err);
 }
 
 bool team_gather(struct sharing sharing, void *items, size_t item_bytes, struct error *err) {

@@ -49,7 +49,8 @@ static bool make_request(struct job *job, const struct arguments *arguments, con
                                           kernel_of(arguments),
                                           arguments->solver == SOLVER_JACOBI,
                                           arguments->precision == ARITHMETIC_FLOAT32,
-                                          .neighbours = (int)arguments->neighbors};
+                                          (int)arguments->neighbors,
+                                          .omits_points = team_rank(job_team(job)) > 0};
     if (job_has_input(job, "components") &&
         (components == 0 || (components > 1 && components != floor(components))))
         return FAIL(err, ERROR_INPUT, "components",

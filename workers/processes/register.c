@@ -261,6 +261,6 @@ const struct process register_process = {
     .help = "Finds the scale, rotation and shift between two images of the same ground, and resamples the "
             "target onto "
             "the reference's grid. It fails, saying why, unless the match is verified.",
-    .workload = WORKLOAD_STREAM,
+    .workload = WORKLOAD_RESAMPLING,
     PROCESS_PARTS(inputs, register_outputs, struct arguments, run),
 };

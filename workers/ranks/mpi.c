@@ -8,7 +8,7 @@
 
 /* MPI counts in ints. */
 static const int64_t PIECE_BYTES = 1 << 30;
-static const double SPIN_SECONDS = 300e-6, LONGEST_NAP = 200e-6;
+static const double SPIN_SECONDS = 3e-3, LONGEST_NAP = 200e-6;
 
 static int own_rank, rank_count;
 

@@ -133,6 +133,19 @@ static _Noreturn void *watch_launcher(void *unused) {
     _exit(EXIT_FAILURE);
 }
 
+/* A rank is never warm, and cuBLAS takes 0.2 s to load. This loads it while the job reads its input. */
+static void *load_libraries(void *first_stream) {
+    enum { SIDE = 256 };
+    SCOPED struct scope scope = {0};
+    struct error ignored; /* the job will meet the same */
+    struct stream *stream = ((struct stream *)first_stream)->backend->open(&ignored);
+    float *values = stream ? DEVICE_NEW(stream, &scope, float, (size_t)2 * SIDE * SIDE, &ignored) : NULL;
+    if (values)
+        DEVICE_RUN(stream, gemm, PRECISION_F32, SIDE, SIDE, SIDE, .alpha = 1, .a = values, .b = values,
+                   .c = values + (size_t)SIDE * SIDE, .b_transposed = true);
+    return NULL;
+}
+
 static bool join(const struct device_info *device, struct error *err) {
     const struct team *team = &self.roster.team;
     pthread_t watcher;
@@ -176,6 +189,9 @@ static json_t *run(struct stream *stream, struct error *err) {
     if (!roster_balance(&self.roster, json_object_get(self.briefing, "balance"), stream, process->workload,
                         err))
         return NULL;
+    pthread_t loader;
+    if (stream->device.capability && pthread_create(&loader, NULL, load_libraries, stream) == 0)
+        (void)pthread_detach(loader);
     const atomic_bool never = false; /* a cancel ends the processes */
     return runner_run(
         &(struct runner){order, stream, &never, send_message, &self.roster.team, roster_conclude}, err);
