@@ -141,26 +141,27 @@ def results(bench: Bench) -> list[Goal]:
 
 
 def balance(bench: Bench) -> list[Goal]:
-    """CPU ranks of 2, 4 and 8 threads."""
-    cases: dict[str, Callable[[], dict[str, Any]]] = {
-        "kpca": lambda: bench.kpca(49152),
-        "register": lambda: bench.pair(1280, BANDS, 2, 2) | {"resampling": "cubic"},
-    }
+    """CPU ranks of 2, 4 and 8 threads. A finer target is mostly arithmetic; at the same scale, writing counts."""
+    cases: list[tuple[str, str, Callable[[], dict[str, Any]]]] = [
+        ("kpca", "kpca", lambda: bench.kpca(57344)),
+        ("register, 4x finer", "register", lambda: bench.pair(768, BANDS, 4, 2) | {"resampling": "cubic"}),
+        ("register, same scale", "register", lambda: bench.pair(1280, BANDS, 1, 2) | {"resampling": "cubic"}),
+    ]
     rows, goals = [], []
     with bench.server("threads = 2 4 8", "none") as server:
-        for process, make in cases.items():
+        for case, process, make in cases:
             inputs = make()
             runs = {name: run(server, process, inputs, ranks=3, balance=name) for name in ("equal", "device", "measured")}
-            rows += [(process, name, done.shares, *done.cells) for name, done in runs.items()]
-            goals.append(Goal(f"{process}: measured over equal", runs["equal"].work / runs["measured"].work, 1.8, "x"))
-            goals.append(Goal(f"{process}: waiting", 100 * runs["measured"].waiting, 10, "%", at_most=True))
+            rows += [(case, name, done.shares, *done.cells) for name, done in runs.items()]
+            goals.append(Goal(f"{case}: measured over equal", runs["equal"].work / runs["measured"].work, 1.8, "x"))
+            goals.append(Goal(f"{case}: waiting", 100 * runs["measured"].waiting, 10, "%", at_most=True))
     print_table("CPU ranks of 2, 4 and 8 threads", ("Process", "Balance", "Shares", *TIMES), rows)
     return goals
 
 
 def scaling(bench: Bench) -> list[Goal]:
     """KPCA on single-thread ranks."""
-    inputs, counts = bench.kpca(24576), [count for count in (1, 2, 4, 8, 16) if count <= CORES]
+    inputs, counts = bench.kpca(32768), [count for count in (1, 2, 4, 8, 16) if count <= CORES]
     with bench.server("threads = 1", "none") as server:
         runs = {count: run(server, "kpca", inputs, ranks=count, balance="equal") for count in counts}
     efficiency = {count: runs[1].work / (count * done.work) for count, done in runs.items()}
@@ -171,7 +172,7 @@ def scaling(bench: Bench) -> list[Goal]:
 
 def hybrid(bench: Bench) -> list[Goal]:
     """KPCA three ways. Plain MPI has a rank on every core."""
-    inputs, runs, rows = bench.kpca(131072), [], []
+    inputs, runs, rows = bench.kpca(229376), [], []
     for name, ranks, device, threads in (
         ("MPI", CORES, "cpu", "1"),
         ("MPI + CUDA", 2, "cuda", "1"),

@@ -168,3 +168,13 @@ def test_the_settings_give_devices_and_threads(folder, device):
         rated = spread(own, "pca", inputs, ["report"], device="cpu", ranks=2, balance="device").report["ranks"]
         cores = min(own.get("/devices")["devices"][0]["processors"], 2)
         assert rated[0]["share"] == pytest.approx(cores / (cores + 1))
+
+
+@pytest.mark.slow
+def test_kpca_exchanges_the_bytes_that_the_manual_gives(server, folder):
+    pixels, bands = 8192, 12
+    inputs = {"image": save(folder, mixtures(64, 128, bands)), "components": 3}
+    report = spread(server, "kpca", inputs, ["report"], device="cpu", ranks=2, balance="equal").report
+    least = (4 * bands * pixels + 2 * 4 * 32 * pixels * report["passes"]) / 2
+    for rank in report["ranks"]:
+        assert least < rank["bytes_sent"] < least + 0.5e6 * report["passes"]

@@ -10,7 +10,7 @@
 
 enum { BANDS = 200, VECTORS = 32, VERTICES = 8192, ARCS = 16, WINDOW_WIDTH = 128 };
 
-static const double PROBE_SECONDS = 0.2;
+static const double PROBE_SECONDS = 0.15;
 
 struct trial_run {
     struct stream *stream;

@@ -8,7 +8,7 @@ static const int64_t MOST_VALUES = 400000000;
 
 static const char STAGE[] = "finding the components";
 
-enum { COARSEST_SIDE = 8, CLEARANCE_ROWS = 64 };
+enum { COARSEST_SIDE = 8, CLEARANCE_ROWS = 64, SHARED_LEVELS = 2 };
 
 struct projection {
     struct stream *stream;
@@ -72,6 +72,15 @@ static bool project_pinned(struct task *task, const struct pixel_source *pixels,
     return true;
 }
 
+static bool gather_planes(struct stream *stream, struct sharing rows, const struct planes *planes,
+                          struct error *err) {
+    for (int k = 0; k < planes->count; k++)
+        if (!team_gather_device(rows, stream, planes->values + k * planes->stride,
+                                sizeof(float) * planes->width, err))
+            return false;
+    return true;
+}
+
 static bool project_share(struct task *task, struct share own, const struct pixel_source *pixels,
                           struct projection *projection, struct error *err) {
     const struct pyramid *pyramid = projection->pyramid;
@@ -106,10 +115,7 @@ static bool project(struct task *task, const struct team *team, const struct pyr
                     sizeof(float) * own.count * first->width);
     bool done = basis->is_pinned ? project_pinned(task, &basis->pixels, &projection, err)
                                  : project_share(task, own, &basis->pixels, &projection, err);
-    for (int k = 0; done && k < first->count; k++)
-        done = team_gather_device(rows, task->stream, first->values + k * first->stride,
-                                  sizeof(float) * first->width, err);
-    return done;
+    return done && gather_planes(task->stream, rows, first, err);
 }
 
 static bool allocate(struct stream *stream, struct scope *scope, const struct pyramid_basis *basis,
@@ -126,6 +132,37 @@ static bool allocate(struct stream *stream, struct scope *scope, const struct py
         if (!values || GREATER(width, height) <= COARSEST_SIDE)
             return values;
     }
+}
+
+static struct planes some_rows(struct planes planes, int first, int end) {
+    planes.values += (int64_t)first * planes.width;
+    planes.height = LESSER(end, planes.height) - first;
+    return planes;
+}
+
+/* Each rank makes its own rows and one more on either side. Those two lack half of their neighbours, but are
+ * then replaced by their owners'. */
+static bool halve(struct stream *stream, const struct team *team, struct planes from, struct planes to,
+                  struct error *err) {
+    struct sharing rows = {team, to.height, 1};
+    struct share own = team_share(rows);
+    int first = (int)GREATER(own.first - 1, 0), end = (int)(own.first + own.count + 1);
+    DEVICE_RUN(stream, planes_halve, some_rows(from, 2 * first, 2 * end), some_rows(to, first, end));
+    return gather_planes(stream, rows, &to, err);
+}
+
+/* A GPU halves a level sooner than it could fetch the result. */
+static bool build_levels(struct stream *stream, const struct team *team, const struct pyramid *pyramid,
+                         struct error *err) {
+    const struct planes *levels = pyramid->levels;
+    double cpus = stream->device.capability == 0;
+    if (!team_sum(team, &cpus, 1, err))
+        return false;
+    for (int level = 1; level < pyramid->level_count; level++)
+        if (!halve(stream, cpus > 0 && level <= SHARED_LEVELS ? team : NULL, levels[level - 1], levels[level],
+                   err))
+            return false;
+    return true;
 }
 
 static void summarise(struct pyramid *pyramid) {
@@ -154,9 +191,8 @@ bool pyramid_build(struct task *task, const struct team *team, struct scope *sco
         return false;
 
     DEVICE_RUN(stream, planes_outline, levels[0], fills, rows);
-    for (int level = 1; level < pyramid->level_count; level++)
-        DEVICE_RUN(stream, planes_halve, levels[level - 1], levels[level]);
-
+    if (!build_levels(stream, team, pyramid, err))
+        return false;
     device_copy(stream, pyramid->rows, rows, sizeof *rows * levels->height);
     if (!device_wait(stream, err))
         return false;
