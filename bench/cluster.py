@@ -151,7 +151,9 @@ def balance(bench: Bench) -> list[Goal]:
     with bench.server("threads = 2 4 8", "none") as server:
         for case, process, make in cases:
             inputs = make()
-            runs = {name: run(server, process, inputs, ranks=3, balance=name) for name in ("equal", "device", "measured")}
+            runs = {
+                name: run(server, process, inputs, ranks=3, balance=name) for name in ("equal", "device", "measured")
+            }
             rows += [(case, name, done.shares, *done.cells) for name, done in runs.items()]
             goals.append(Goal(f"{case}: measured over equal", runs["equal"].work / runs["measured"].work, 1.8, "x"))
             goals.append(Goal(f"{case}: waiting", 100 * runs["measured"].waiting, 10, "%", at_most=True))
@@ -172,7 +174,7 @@ def scaling(bench: Bench) -> list[Goal]:
 
 def hybrid(bench: Bench) -> list[Goal]:
     """KPCA three ways. Plain MPI has a rank on every core."""
-    inputs, runs, rows = bench.kpca(229376), [], []
+    inputs, runs, rows = bench.kpca(196608), [], []
     for name, ranks, device, threads in (
         ("MPI", CORES, "cpu", "1"),
         ("MPI + CUDA", 2, "cuda", "1"),

@@ -120,7 +120,9 @@ def one_slurm_node(folder):
         log = stack.enter_context((folder / "slurm.log").open("w"))
 
         def serve(*command):
-            process = subprocess.Popen([*prefix.split(), "setpriv", "--pdeathsig=KILL", *command], stdout=log, stderr=log)
+            process = subprocess.Popen(
+                [*prefix.split(), "setpriv", "--pdeathsig=KILL", *command], stdout=log, stderr=log
+            )
             stack.callback(process.wait)
             stack.callback(process.kill)
 

@@ -33,7 +33,10 @@ def test_ranks_on_separate_hosts(folder, tmp_path):
     with two_hosts(tmp_path) as settings, serve(folder, settings) as server:
         assert_solves(server, folder, ["alder", "alder", "birch", "birch"], [1, 2, 3, 2])
         scene, true = ground((150, 170, 3), 1), similarity(1.2, 35, (110, 120), (80, 75))
-        pair = {"reference": save(folder, scene, "reference"), "target": save(folder, view(scene, true, (110, 120)), "target")}
+        pair = {
+            "reference": save(folder, scene, "reference"),
+            "target": save(folder, view(scene, true, (110, 120)), "target"),
+        }
         moved = spread(server, "register", pair, ranks=3, balance="equal")
         assert distance(moved.report["matrix"], true, (110, 120)) < 0.05
         np.testing.assert_allclose(moved.raster("image"), server.run("register", pair).raster("image"), atol=0.1)
@@ -50,7 +53,11 @@ def test_ranks_on_separate_hosts(folder, tmp_path):
 def test_a_job_through_slurm(folder):
     require("srun", "slurmd", "slurmctld", "munged", "ip", "nsenter", root=True)
     # A socket's path must be short.
-    with tempfile.TemporaryDirectory() as rig, one_slurm_node(Path(rig)) as (settings, ask), serve(folder, settings) as server:
+    with (
+        tempfile.TemporaryDirectory() as rig,
+        one_slurm_node(Path(rig)) as (settings, ask),
+        serve(folder, settings) as server,
+    ):
         assert_solves(server, folder, ["node"] * 3, "measured")
 
         job = start_endless(server, folder, ranks=2, balance="equal")

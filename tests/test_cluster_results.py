@@ -62,7 +62,12 @@ def test_reductions_match(server, folder, device, method, ranks, balance):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "extra"),
-    [("mnf", {}), ("kpca", {"landmarks": 700}), ("kpca", {"landmarks": 200, "solver": "jacobi"}), ("isomap", {"landmarks": 150})],
+    [
+        ("mnf", {}),
+        ("kpca", {"landmarks": 700}),
+        ("kpca", {"landmarks": 200, "solver": "jacobi"}),
+        ("isomap", {"landmarks": 150}),
+    ],
 )
 def test_other_fits_match_and_their_models_project(server, folder, device, method, extra):
     cube, mask = holed(mixtures(41, 37)), np.random.default_rng(2).random((41, 37)) < 0.9
@@ -73,7 +78,9 @@ def test_other_fits_match_and_their_models_project(server, folder, device, metho
     assert_same_job(shared, alone)
     assert_close(scores_of(shared), scores_of(alone))
     if method == "mnf":
-        again = spread(server, "project", {**files, "model": shared.href("model")}, device=device, ranks=2, balance="equal")
+        again = spread(
+            server, "project", {**files, "model": shared.href("model")}, device=device, ranks=2, balance="equal"
+        )
         assert again.report["pixels"] == alone.report["pixels"]
     else:
         again = server.run("project", {**files, "model": shared.href("model")}, device)
@@ -110,7 +117,9 @@ def networks(server):
         np.save(content := io.BytesIO(), array)
         address[name] = server.upload(f"cluster/{name}.npy", content.getvalue())
     inputs = {**address, **QUICK, "split": "random"}
-    models = {name: server.run("cube-cnn-train", {**inputs, "context": name}, "cpu", ["model"]) for name in ("rings", "3x3")}
+    models = {
+        name: server.run("cube-cnn-train", {**inputs, "context": name}, "cpu", ["model"]) for name in ("rings", "3x3")
+    }
     return cube, address["image"], models
 
 
@@ -160,10 +169,16 @@ def test_the_settings_give_devices_and_threads(folder, device):
     """With a GPU, one rank has it and two have the CPU."""
     cube = mixtures(70, 70)
     first = "cuda:0" if device == "cuda" else "cpu"
-    with Server(data={"scratch": folder.path.parent}, config=f"[cluster]\ndevices = {first} cpu cpu\nthreads = 2, 1") as own:
+    with Server(
+        data={"scratch": folder.path.parent}, config=f"[cluster]\ndevices = {first} cpu cpu\nthreads = 2, 1"
+    ) as own:
         inputs = {"image": save(folder, cube), "components": 3}
         mixed = spread(own, "kpca", inputs, ranks=3, balance="equal")
-        assert [(rank["device"], rank["threads"]) for rank in mixed.report["ranks"]] == [(device, 2), ("cpu", 1), ("cpu", 2)]
+        assert [(rank["device"], rank["threads"]) for rank in mixed.report["ranks"]] == [
+            (device, 2),
+            ("cpu", 1),
+            ("cpu", 2),
+        ]
         assert_matches(mixed, oracle.reference("kpca", cube, 4))
         rated = spread(own, "pca", inputs, ["report"], device="cpu", ranks=2, balance="device").report["ranks"]
         cores = min(own.get("/devices")["devices"][0]["processors"], 2)

@@ -65,6 +65,8 @@ static int bind_tensors(struct reduction *model, struct arc_lists *arcs,
 static bool hash_file(const char *path, struct reduction_file *stored, struct error *err) {
     enum { PIECE = 128 << 10, DIGEST = 32 };
     SCOPED struct scope scope = {0};
+    if (sodium_init() < 0) /* which picks the vectorised hash */
+        return FAIL(err, ERROR_INTERNAL, NULL, "libsodium did not start.");
     int file = open(path, O_RDONLY | O_CLOEXEC);
     int64_t size = lseek(file, 0, SEEK_END), pieces = DIVIDE_UP(size, PIECE);
     uint8_t digest[DIGEST], *digests = size > 0 ? scope_alloc(&scope, pieces, DIGEST, err) : NULL;
