@@ -205,7 +205,8 @@ static void write_behind(struct geotiff *geotiff, int64_t begin, int64_t end) {
     int64_t first = end, last = begin;
     for (int64_t at = begin / EXTENT_BYTES * EXTENT_BYTES; geotiff->filled && at < end; at += EXTENT_BYTES) {
         int32_t added = (int32_t)(LESSER(end, at + EXTENT_BYTES) - GREATER(begin, at));
-        if ((geotiff->filled[at / EXTENT_BYTES] += added) == EXTENT_BYTES)
+        int32_t filled = atomic_fetch_add(&geotiff->filled[at / EXTENT_BYTES], added) + added;
+        if (filled == EXTENT_BYTES)
             first = LESSER(first, at), last = at + EXTENT_BYTES;
     }
     if (first < last)
