@@ -42,8 +42,8 @@ static int axis_named(const char *name) {
     static const char *const words[] = {
         [AXIS_ROW] =
             " y ydim ny lat latitude row rows line lines height northing downtrack along alongtrack ",
-        [AXIS_COLUMN] = " x xdim nx lon longitude col cols column columns sample samples pixel pixels width "
-                        "easting crosstrack across acrosstrack ",
+        [AXIS_COLUMN] = (" x xdim nx lon longitude col cols column columns sample samples pixel pixels width "
+                         "easting crosstrack across acrosstrack "),
         [AXIS_BAND] = " band bands wavelength wavelengths wl wvl channel channels spectral lambda time "};
     /* Its last word that means anything, as in number_of_lines or pixels_per_line, where "per" ends it. */
     int axis = -1;
@@ -193,7 +193,9 @@ static bool read_spacing(const struct subject *subject, const char *dimension, i
         (struct spacing){.vector = container_find(subject->container, subject->variable, dimension, length)};
     if (!read_vector(subject, spacing->vector, &centres, err))
         return false;
-    double step = centres && length > 1 ? (centres[length - 1] - centres[0]) / (double)(length - 1) : NAN;
+    if (!centres || length < 2)
+        return true;
+    double step = (centres[length - 1] - centres[0]) / (double)(length - 1);
     bool regular = isfinite(step);
     for (int64_t i = 0; regular && i < length; i++) {
         double rounding = spacing->vector->type == SAMPLE_F32 ? fabs(centres[i]) * 0x1p-23 : 0;

@@ -228,7 +228,8 @@ bool tiff_attach(struct scope *scope, struct raster *raster, struct error *err) 
     bool stored = short_tag(tiff, TIFFTAG_COMPRESSION) == COMPRESSION_NONE;
     if (stored && !survey.whole)
         return damaged(decoder, err);
-    bool scattered = !survey.contiguous && block_pitch(tiff) < WORTH_A_READ_BYTES / grid.height;
+    bool scattered =
+        !survey.contiguous && (double)block_pitch(tiff) * (double)grid.height < WORTH_A_READ_BYTES;
     if (!stored || scattered || file_is_virtual(&raster->file))
         return attach_decoder(scope, raster, &grid, err);
     int64_t size;
