@@ -45,7 +45,7 @@ def main() -> None:
     rows = []
     for form in (form for form in SAVERS if arguments.only in form):
         for megabytes in arguments.megabytes:
-            cost = measure(partial(prepare, form, megabytes), 200, 2)
+            cost = measure(partial(prepare, form, megabytes), 200)
             rows.append([form, megabytes, f"{cost.seconds:.2f}", f"{megabytes / cost.seconds:.0f}", f"{cost.peak:.0f}"])
     print_table("inspect", ["Form", "MB", "CPU seconds", "MB a second", "Peak MB"], rows)
 
