@@ -12,7 +12,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -126,9 +125,11 @@ static const char *claim_folder(struct scope *scope, const char *path, const cha
     int lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 ? !disk_cannot_use(lock_path, err) : !disk_keep(scope, lock, err))
         return NULL;
-    if (flock(lock, LOCK_EX | LOCK_NB) == 0)
+    /* Unlike flock's, this lock is not inherited: a worker between fork and exec can outlive a killed daemon.
+     */
+    if (lockf(lock, F_TLOCK, 0) == 0)
         return real;
-    if (errno == EWOULDBLOCK)
+    if (errno == EAGAIN || errno == EACCES)
         return FAIL_NULL(err, ERROR_CONFLICT, NULL,
                          "Another swathd is already running on %s. Stop it, or give this one its own folder.",
                          real);

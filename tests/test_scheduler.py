@@ -179,14 +179,14 @@ def test_idle_worker_leaves_and_a_busy_one_stays(tmp_path):
 
 def test_waiting_requests_are_capped_and_vanished_ones_make_room(tmp_path):
     service = StandIn(tmp_path)
-    service.command = ["prlimit", "--nofile=96:96", *service.command]
+    service.command = ["prlimit", "--nofile=192:192", *service.command]
     body = json.dumps({"inputs": {"gate": "gate"}})
     with service, contextlib.ExitStack() as stack:
         connections = [stack.enter_context(contextlib.closing(service.connect())) for _ in range(12)]
         for connection in connections:
             connection.request("POST", "/processes/act/execution", body, {"Authorization": f"Bearer {service.token}"})
         wait_until(lambda: len(service.get("/jobs")["jobs"]) == 12, "the jobs")
-        assert "respond-async" in service.execute("act", {}).problem(503)["detail"]
+        assert "respond-async" in service.execute("act", {}).problem(429)["detail"]
         connections[0].close()
         connections[0].request("POST", "/processes/act/execution", body, {"Authorization": f"Bearer {service.token}"})
         wait_until(lambda: len(service.get("/jobs")["jobs"]) == 13, "the place to be taken")
