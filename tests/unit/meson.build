@@ -35,3 +35,5 @@ executable('rehearsal-worker', 'rehearsal.c', dependencies: worker)
 executable('raster-dump', 'raster_dump.c', dependencies: formats)
 shared_module('faulty-cuda', 'faulty_cuda.c', name_prefix: '', include_directories: root,
   dependencies: [openmp, dependency('dl')])
+executable('test_account', 'test_account.c', '../../daemon/account.c', '../../daemon/line.c',
+  dependencies: [base, cmocka])
