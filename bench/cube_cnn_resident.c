@@ -164,7 +164,7 @@ static bool run_all(struct stream *stream, int count, char **arguments, struct e
     struct cubes cubes = {1, open_cube, &bench};
     formats_start();
     bool done = make_cube(&bench, arguments[0], given[SIDE], shape.bands, err) &&
-                band_survey(&bench.task, &cubes, flagged, &bench.model.survey, err) &&
+                band_survey(&bench.task, &cubes, flagged, true, &bench.model.survey, err) &&
                 time_training(&bench, &cubes, err) &&
                 time_classifying(&bench, "paper_pixels_per_second", CONTEXT_3X3, false, err) &&
                 time_classifying(&bench, "smoothed_pixels_per_second", CONTEXT_3X3, true, err) &&

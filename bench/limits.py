@@ -210,7 +210,7 @@ KINDS = [
     Kind("scene rows: cube-cnn-train", 610, partial(by_rows, "cube-cnn-train")),
     Kind("bands: inspect", 200, partial(by_bands, "inspect")),
     Kind("bands: pca", 200, partial(by_bands, "pca"), 100, 100),  # the covariance of each pair of bands
-    Kind("bands: svm-train", 200, partial(by_bands, "svm-train"), 100, 100),  # it trains on principal components
+    Kind("bands: svm-train", 200, partial(by_bands, "svm-train")),
     Kind("bands: cube-cnn-train", 200, partial(by_bands, "cube-cnn-train")),
     Kind("classes: svm-train", 16, partial(by_classes, "svm-train"), 100, 100),  # an SVM for each pair of classes
     Kind("classes: cube-cnn-train", 16, partial(by_classes, "cube-cnn-train")),

@@ -157,7 +157,7 @@ static bool find_guide(struct scope *owner, const float *columns, int count, str
     return true;
 }
 
-bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged,
+bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged, bool guided,
                  struct band_survey *survey, struct error *err) {
     SCOPED struct scope scope = {0};
     struct task local = *task;
@@ -174,5 +174,5 @@ bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagg
                     "The image has no data: every pixel is 0 or no-data, or every band is flagged bad.");
     float *columns = SCOPE_NEW(&scope, float, (size_t)pool.count *pool.bands, err);
     return columns && measure_bands(task->scope, &pool, columns, survey, err) &&
-           find_guide(task->scope, columns, pool.count, survey, err);
+           (!guided || find_guide(task->scope, columns, pool.count, survey, err));
 }

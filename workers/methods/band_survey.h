@@ -15,6 +15,6 @@ struct band_survey {
 
 /* Leaves out the bands that are `flagged`, and those that are no-data in most of the pixels that have any
  * data. A constant band gets a deviation of 1. Untagged fill is kept out of the statistics, which it would
- * swamp. */
-bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged,
+ * swamp. The guide takes time cubic in the bands, and is NULL unless `guided`. */
+bool band_survey(struct task *task, const struct cubes *cubes, const bool *flagged, bool guided,
                  struct band_survey *survey, struct error *err);

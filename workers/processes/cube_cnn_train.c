@@ -137,7 +137,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
     struct split_rule rule;
     if (!holdout_rule(job, inputs, &rule, err) ||
         !labelled_scenes_read(job, &inputs->scenes, CNN_MAX_CLASSES, &self.scenes, err) ||
-        !usable_bands_find(&surveying, &self.scenes, &self.survey, err))
+        !usable_bands_find(&surveying, &self.scenes, true, &self.survey, err))
         return false;
     const struct holdout *holdouts = holdout_draw(job, inputs, &rule, &self.scenes, err);
     if (!holdouts || !train(&self, &training, holdouts, err) || !save_model(&self, err))

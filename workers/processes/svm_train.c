@@ -69,7 +69,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
     if (!holdout_rule(job, inputs, &rule, err) ||
         !labelled_scenes_read(job, &inputs->scenes, SVM_MAX_CLASSES, &self.scenes, err) ||
         !svm_inputs_recipe(&self.arguments->svm, self.scenes.training_classes.count, &self.recipe, err) ||
-        !usable_bands_find(&surveying, &self.scenes, &self.survey, err))
+        !usable_bands_find(&surveying, &self.scenes, false, &self.survey, err))
         return false;
     const struct holdout *holdouts = holdout_draw(job, inputs, &rule, &self.scenes, err);
     if (!holdouts || !train(&self, &training, holdouts, err) || !save_model(job, &self, err))
