@@ -10,11 +10,11 @@ import { button } from "./widgets.js";
 const UNSTACKED = /^(model|mask)$|chips$/;
 
 /**
- * The header stands for an ENVI pair or a Landsat scene that is dropped as loose files.
+ * One file stands for an ENVI pair, a shapefile or a Landsat scene that is dropped as loose files.
  * @param {string[]} names
  */
 function mainNames(names) {
-  const headers = names.filter((name) => /\.hdr$|_MTL\.txt$/i.test(name));
+  const headers = names.filter((name) => /\.(hdr|shp)$|_MTL\.txt$/i.test(name));
   return headers.length ? headers : names;
 }
 
