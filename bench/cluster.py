@@ -181,7 +181,9 @@ def hybrid(bench: Bench) -> list[Goal]:
         ("MPI + OpenMP + CUDA", 2, "cuda", "auto"),
     ):
         with bench.server(f"threads = {threads}") as server:
-            runs.append(run(server, "kpca", inputs, ranks=ranks, device=device, balance="equal"))
+            for _ in range(2 if device == "cuda" else 1):  # the first reads NVIDIA's libraries from the disk
+                done = run(server, "kpca", inputs, ranks=ranks, device=device, balance="equal")
+        runs.append(done)
         report = runs[-1].result.report
         np.testing.assert_allclose(report["eigenvalues"], runs[0].result.report["eigenvalues"], rtol=1e-4)
         sent = max(rank["bytes_sent"] for rank in report["ranks"])

@@ -110,7 +110,7 @@ static bool place_ranks(struct scope *scope, const struct placing *self, const s
     struct cluster_plan *plan = self->plan;
     const char *hosts = "";
     plan->is_local = !uses_slurm(self->settings);
-    for (int rank = 0; rank < plan->ranks; host = host->next) {
+    for (int rank = 0; host && rank < plan->ranks; host = host->next) {
         int count = LESSER(host->slots, plan->ranks - rank);
         if (!(hosts = scope_printf(scope, err, "%s%s%s:%d", hosts, rank ? "," : "", host->name, count)))
             return false;

@@ -16,6 +16,7 @@ __attribute__((constructor)) static void spare_the_ranks(void) {
         (void)unsetenv("LD_PRELOAD");
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the header's names are reserved
 int bind(int socket, __CONST_SOCKADDR_ARG given, socklen_t size) {
     union {
         struct sockaddr_storage any;

@@ -179,8 +179,8 @@ int main(int argc, char **argv) {
                     stderr);
         return EXIT_USAGE;
     }
-    struct relay relay = {.launch = {reach, argv + 3},
-                          .hearing = {on_heard, &relay},
+    struct relay relay = {.launch = {reach, .command = argv + 3},
+                          .hearing = {on_heard, .context = &relay},
                           .output.descriptor = -1,
                           .errors.descriptor = -1,
                           .start_seconds = (int)strtol(argv[2], NULL, 10)};

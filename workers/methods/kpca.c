@@ -56,7 +56,7 @@ struct matrix {
 /* Adds what the other ranks' tiles gave this rank's rows. */
 static bool add_mirrored(const struct matrix *matrix, const struct kpca_product *made, struct error *err) {
     SCOPED struct scope scope = {0};
-    int64_t rows = made->rows.count, width = made->vectors.columns, ranks = matrix->rows.team->size;
+    int64_t rows = made->rows.count, width = made->vectors.columns, ranks = team_size(matrix->rows.team);
     float *versions = SCOPE_NEW(&scope, float, ranks *rows *width, err);
     if (!versions || !team_scatter(matrix->rows, made->mirrored, sizeof(float) * width, versions, err))
         return false;

@@ -147,13 +147,14 @@ static bool show_reference(const struct cube *cube, struct task *task, const str
     return data;
 }
 
-/* `other` may be NULL. */
-static bool save_picture(struct job *job, const char *name, struct preview *preview,
+/* `other` may be NULL. Each picture has its own `turn`, so that ranks save them side by side. */
+static bool save_picture(struct job *job, int turn, const char *name, struct preview *preview,
                          const struct preview *other, struct error *err) {
-    if (!job_wants_output(job, name) || team_rank(job_team(job)) > 0)
+    if (!job_wants_output(job, name))
         return true;
     const char *path = job_output_path(job, name, MEDIA_PNG, err);
-    return path && preview_save_chequered(preview, other, path, err);
+    bool is_ours = turn % team_size(job_team(job)) == team_rank(job_team(job));
+    return path && (!is_ours || preview_save_chequered(preview, other, path, err));
 }
 
 bool register_write(const struct register_plan *plan, struct task *task, const struct placement *found,
@@ -176,7 +177,7 @@ bool register_write(const struct register_plan *plan, struct task *task, const s
     return show_reference(&plan->reference->cube, &drawing, job_team(plan->job), &parts[0], err) &&
            shared_preview_gather(plan->job, parts[0].preview, plan->reference->cube.height, err) &&
            shared_preview_gather(plan->job, parts[1].preview, plan->reference->cube.height, err) &&
-           save_picture(plan->job, "preview", parts[0].preview, parts[1].preview, err) &&
-           save_picture(plan->job, "reference_preview", parts[0].preview, NULL, err) &&
-           save_picture(plan->job, "image_preview", parts[1].preview, NULL, err);
+           save_picture(plan->job, 2, "preview", parts[0].preview, parts[1].preview, err) &&
+           save_picture(plan->job, 1, "reference_preview", parts[0].preview, NULL, err) &&
+           save_picture(plan->job, 0, "image_preview", parts[1].preview, NULL, err);
 }

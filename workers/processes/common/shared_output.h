@@ -9,9 +9,9 @@ struct geotiff *shared_geotiff_create(struct job *job, struct scope *scope, cons
                                       const struct geotiff_layout *layout, struct error *err);
 bool shared_geotiff_finish(struct job *job, struct geotiff *geotiff, struct error *err);
 
-/* Each rank has added its share of the raster's `height` rows, and gets the others'. Only the first saves. */
+/* Each rank has added its share of the raster's `height` rows, and gets the others'. */
 bool shared_preview_gather(struct job *job, struct preview *preview, int64_t height, struct error *err);
 
-/* Both of those. */
+/* The same, after which the first rank saves it. */
 bool shared_preview_save(struct job *job, struct preview *preview, int64_t height, const char *path,
                          struct error *err);
