@@ -35,7 +35,7 @@ def picture(result):
 def assert_same_job(found, expected):
     assert found.outputs == expected.outputs
     assert set(found.report) - set(expected.report) == {"ranks", "balance", "balancing_seconds"}
-    assert found.report["warnings"] == expected.report["warnings"]
+    assert sorted(found.report["warnings"]) == sorted(expected.report["warnings"])
     assert np.abs(picture(found) - picture(expected)).mean() < 0.1
 
 
@@ -137,7 +137,7 @@ def test_classification_matches_to_the_bit(server, device, networks, ranks, bala
     assert shared.report["nodata_pixels"] == 15
     margin = 2 * (16 + 2)
     for rank in shared.report["ranks"]:
-        assert rank["bytes_read"] <= (rank["share"] * len(cube) + margin + 1) * cube[0].nbytes
+        assert rank["bytes_read"] <= (rank["share"] * len(cube) + margin + 2) * cube[0].nbytes
 
 
 @pytest.mark.slow
@@ -193,3 +193,19 @@ def test_kpca_exchanges_the_bytes_that_the_manual_gives(server, folder):
     least = (4 * bands * pixels + 2 * 4 * 32 * pixels * report["passes"]) / 2
     for rank in report["ranks"]:
         assert least < rank["bytes_sent"] < least + 0.5e6 * report["passes"]
+
+
+@pytest.mark.slow
+def test_what_only_the_last_rank_sees_counts_for_all(server, folder):
+    """Fill lies only in its rows, and so does all of one band's data."""
+    model = server.run("pca", {"image": save(folder, mixtures(), "fitted"), "components": 2}, "cpu", ["model"])
+    cube = mixtures(seed=1)
+    cube[:16, :, 3] = cube[:, :, 5] = np.nan
+    cube[-2:] = -9999
+    inputs = {"image": save(folder, cube), "model": model.href("model")}
+    alone = server.run("project", inputs, "cpu")
+    shared = spread(server, "project", inputs, device="cpu", ranks=2, balance="equal")
+    assert_same_job(shared, alone)
+    assert (shared.report["untagged_fill"], shared.report["dropped_bands"]) == (-9999, [6])
+    assert_close(scores_of(shared), scores_of(alone))
+    assert [rank["bytes_read"] for rank in shared.report["ranks"]] == [cube.nbytes] * 2

@@ -58,7 +58,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
         return FAIL(err, ERROR_INPUT, "image",
                     "%s has no valid pixel: each is no-data in at least one band that the model uses%s.",
                     arguments->image.address, image.mask ? ", or is left out by the mask" : "");
-    if (!range_watch_report(&watch, job, err))
+    if (!raster_cube_pool_fill(job, image.raster, err) || !range_watch_report(&watch, job, err))
         return false;
     json_t *report = job_report(job);
     json_put(report, "method", json_string(reduction_names[stored.model.method]));

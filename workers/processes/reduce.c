@@ -166,7 +166,8 @@ static bool run(struct job *job, const struct arguments *arguments, enum reducti
     struct reduction_request request = {.method = method};
     struct reduction_fit fit;
     if (!masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
-        !make_request(job, arguments, &image, &request, err) || !reduction_fit(&fitting, &request, &fit, err))
+        !make_request(job, arguments, &image, &request, err) ||
+        !reduction_fit(&fitting, &request, &fit, err) || !raster_cube_pool_fill(job, image.raster, err))
         return false;
     report_fit(job, &request, &fit);
     report_bands(job, image.raster, &fit);

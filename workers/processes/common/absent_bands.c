@@ -40,6 +40,25 @@ static bool seek_data(struct task *task, const struct cube *cube, bool *sought, 
     return true;
 }
 
+/* Each rank looks in its own rows, and a band stays sought only if none found data in it. */
+static bool seek_as_team(struct job *job, const struct cube *cube, bool *sought, int left,
+                         struct error *err) {
+    SCOPED struct scope local = {0};
+    struct share own = team_share((struct sharing){job_team(job), cube->height, 1});
+    struct cube_part part;
+    double *finds = SCOPE_NEW(&local, double, cube->bands, err);
+    if (!finds || !seek_data(job_task(job), cube_part_open(&part, cube, (int)own.first, (int)own.count),
+                             sought, left, err))
+        return false;
+    for (int band = 0; band < cube->bands; band++)
+        finds[band] = !sought[band];
+    if (!team_sum(job_team(job), finds, cube->bands, err))
+        return false;
+    for (int band = 0; band < cube->bands; band++)
+        sought[band] = finds[band] == 0;
+    return true;
+}
+
 bool *absent_bands_find(struct job *job, struct scope *scope, const struct raster *raster,
                         const struct cube *cube, const int32_t *sources, int count, struct error *err) {
     bool *absent = SCOPE_NEW(scope, bool, raster->bands, err);
@@ -54,7 +73,7 @@ bool *absent_bands_find(struct job *job, struct scope *scope, const struct raste
         absent[band] = !raster->info[band].bad && may_be_empty;
         empty += absent[band];
     }
-    if (!seek_data(job_task(job), cube, absent, empty, err))
+    if (!seek_as_team(job, cube, absent, empty, err))
         return NULL;
     empty = 0;
     for (int band = 0; band < raster->bands; band++)

@@ -86,7 +86,7 @@ bool classification_run(struct job *job, const struct file *file, const struct c
         return FAIL(err, ERROR_INPUT, "image",
                     "%s has no pixel to classify: each is no-data in at least one band that the model uses.",
                     file->address);
-    if (!range_watch_report(&watch, job, err))
+    if (!raster_cube_pool_fill(job, image->raster, err) || !range_watch_report(&watch, job, err))
         return false;
     report_classes(job_report(job), classification->legend, tally.pixels);
     bool finished = class_map_finish(tally.map, err);

@@ -22,22 +22,38 @@ static double untagged_fill(const struct raster *raster, const struct strip *str
     return fill;
 }
 
+static void report_fill(struct job *job, const struct raster *raster, double fill) {
+    json_put(job_report(job), "untagged_fill", json_figure(fill));
+    job_warn(
+        job,
+        "Some pixels of %s hold only fill, such as %g, that is not tagged as no-data. They were left out "
+        "as no-data.%s",
+        raster->file.address, fill, fill == 0 ? " To keep zeros as data, tag another value as no-data." : "");
+}
+
 /* Once a job, however many tiles it has. */
 static void look_for_fill(const struct raster_cube *self, const struct strip *strip) {
     int64_t pixels = strip->rows * strip->width, probes = LESSER(pixels, FILL_PROBES);
     for (int64_t i = 0; i < probes && !json_object_get(job_report(self->job), "untagged_fill"); i++) {
         int64_t pixel = probes == pixels || !i ? i : (int64_t)(random_hash(i) % (uint64_t)pixels);
         double fill = untagged_fill(self->raster, strip, pixel);
-        if (isnan(fill))
-            continue;
-        json_put(job_report(self->job), "untagged_fill", json_figure(fill));
-        job_warn(
-            self->job,
-            "Some pixels of %s hold only fill, such as %g, that is not tagged as no-data. They were left out "
-            "as no-data.%s",
-            self->raster->file.address, fill,
-            fill == 0 ? " To keep zeros as data, tag another value as no-data." : "");
+        if (!isnan(fill))
+            report_fill(self->job, self->raster, fill);
     }
+}
+
+bool raster_cube_pool_fill(struct job *job, const struct raster *raster, struct error *err) {
+    const struct team *team = job_team(job);
+    const json_t *seen = json_object_get(job_report(job), "untagged_fill");
+    double own = seen ? json_number_value(seen) : NAN, fill = NAN;
+    double *all = SCOPE_NEW(job_task(job)->scope, double, team_size(team), err);
+    if (!all || !team_collect(team, &own, all, sizeof own, err))
+        return false;
+    for (int rank = 0; isnan(fill) && rank < team_size(team); rank++)
+        fill = all[rank];
+    if (!seen && !isnan(fill))
+        report_fill(job, raster, fill);
+    return true;
 }
 
 static bool read_rows(void *context, int first_row, int rows, void *data, struct error *err) {

@@ -18,3 +18,6 @@ struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const
 /* For a raster that is open already. */
 struct raster_cube *raster_cube_of(struct job *job, struct scope *scope, struct raster *raster,
                                    struct error *err);
+
+/* Once the raster has been read: every rank warns of fill that any of them saw. */
+bool raster_cube_pool_fill(struct job *job, const struct raster *raster, struct error *err);
