@@ -149,11 +149,12 @@ def test_launchers_that_fail_say_why(folder, scene, tmp_path):
             (None, "mpirun could not be run: No such file"),
             ("echo in /srv/secret; echo no route to the host >&2; exit 3", 'status 3, saying "no route to the host"'),
             ("exit 0", "did not start: mpirun exited with status 0"),
+            ("echo '  Remote daemon: [[7,0],2] on node birch'; exit 1", "lost contact with the host birch"),
             ("trap '' TERM; while :; do sleep 1; done", "did not start within 1 s"),
         ]:
             if text:
                 script(launcher, text)
-            assert words in order(server, "pca", scene, ranks=2).problem(503)["detail"]
+            assert words in order(server, "pca", scene, ranks=2).problem(500 if "birch" in words else 503)["detail"]
             wait_for_none_left(server)
         assert server.get("/health")["status"] == "ok"
     assert not witness.exists()

@@ -13,9 +13,11 @@
 
 enum { READ_BYTES = 1 << 16 };
 
-/* As mpirun words the end of a rank or of a host, and then srun. */
-static const char DEATH[] = "process rank [0-9]+ .* exited on signal|lost communication with a remote daemon|"
+/* As mpirun words the end of a rank, and then srun. */
+static const char DEATH[] = "process rank [0-9]+ .* exited on signal|"
                             "^srun: error: .*(tasks? [0-9,-]+: |[Nn]ode failure)";
+
+static const char LOST_HOST[] = "Remote daemon: .* on node [^ ]+$";
 
 static bool matches(const char *pattern, const char *line) {
     regex_t compiled;
@@ -41,6 +43,9 @@ static void hear_line(struct hearing *hearing, const char *line) {
         return;
     if (!hearing->death[0] && matches(DEATH, line))
         (void)snprintf(hearing->death, sizeof hearing->death, "%s", line);
+    if (!hearing->death[0] && matches(LOST_HOST, line))
+        (void)snprintf(hearing->death, sizeof hearing->death, "mpirun lost contact with the host %s.",
+                       strrchr(line, ' ') + 1);
     if (!hearing->remark[0])
         (void)snprintf(hearing->remark, sizeof hearing->remark, "%s", line);
 }
