@@ -22,6 +22,9 @@ struct ask {
     double until;  /* then it is refused */
 };
 
+/* Why a job that nobody cancelled is being stopped. */
+enum halt { HALT_NONE, HALT_TIME, HALT_SCRATCH };
+
 struct attempt {
     struct attempt *next;
     struct job_record job;
@@ -31,7 +34,8 @@ struct attempt {
     bool sent;             /* the worker has the order */
     double sent_at;
     bool shows_running; /* its start is committed */
-    bool cancelled, timed_out;
+    bool cancelled;
+    enum halt halt;
     double deadline; /* for ending, for obeying a cancel, or for trying a failed commit again */
 
     int64_t granted[MEMORY_COUNT];

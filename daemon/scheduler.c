@@ -152,7 +152,7 @@ static double keep_dispatching(struct scheduler *scheduler, double now) {
             dispatch(scheduler);
         pool_share_cores(&scheduler->pool);
     }
-    double probe_at = health_probe(&scheduler->pool, now);
+    double probe_at = fmin(health_probe(&scheduler->pool, now), scratch_turn(scheduler, now));
     return fmin(fmin(scheduler->dispatch_at, scheduler->reload_at), fmin(probe_at, scheduler->stop_at));
 }
 
@@ -204,7 +204,8 @@ void scheduler_stop(struct scheduler *scheduler) {
 }
 
 bool scheduler_has_stopped(const struct scheduler *scheduler) {
-    return scheduler->stopping && !scheduler->pool.workers && !scheduler->attempts;
+    return scheduler->stopping && !scheduler->pool.workers && !scheduler->attempts &&
+           !scheduler->scratch_watch.folders;
 }
 
 bool scheduler_is_warm(const struct scheduler *scheduler) {

@@ -14,6 +14,12 @@ struct device_claim {
     uint64_t held; /* the devices that a job on ranks needs empty */
 };
 
+struct scratch_watch {
+    json_t *folders; /* their paths, as keys, while they are being measured; otherwise NULL */
+    double due;
+    struct chore chore;
+};
+
 struct scheduler {
     const json_t *catalog;
     struct pool pool;
@@ -22,6 +28,7 @@ struct scheduler {
     struct device_claim claims[TRACK_COUNT]; /* oldest first, and at most one for each track */
     int claim_count;
     struct scheduler_counters counters;
+    struct scratch_watch scratch_watch;
 
     /* By clock_seconds; INFINITY for never. */
     double dispatch_at;
@@ -51,8 +58,12 @@ void dispatch(struct scheduler *scheduler);
 /* supervision.c: an attempt's time on its worker. */
 void supervision_begin(struct scheduler *scheduler, struct attempt *attempt, struct worker *worker);
 void supervision_cancel(struct scheduler *scheduler, struct attempt *attempt);
+void supervision_halt(struct attempt *attempt, enum halt halt);
 void supervision_pass_deadline(struct attempt *attempt);
 struct worker_listener supervision_listener(struct scheduler *scheduler);
+
+/* scratch.c: bounds the running jobs' files, and returns when to call again. */
+double scratch_turn(struct scheduler *scheduler, double now);
 
 /* admission.c: who holds how much memory. A job must heed the first `claims` claims. */
 void admission_needs(const struct scheduler *scheduler, const struct job_record *job,

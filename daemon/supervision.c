@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/size_text.h"
 #include "daemon/scheduling.h"
 
 #include <math.h>
@@ -77,15 +78,21 @@ void supervision_cancel(struct scheduler *scheduler, struct attempt *attempt) {
     if (attempt->worker && !attempt->sent) {
         leave_worker(scheduler, attempt);
         attempt_requeue(attempt);
-    } else if (attempt->worker && !attempt->timed_out) {
+    } else if (attempt->worker && !attempt->halt) {
         interrupt(attempt);
     }
 }
 
+void supervision_halt(struct attempt *attempt, enum halt halt) {
+    if (attempt->cancelled || attempt->halt)
+        return;
+    attempt->halt = halt;
+    interrupt(attempt);
+}
+
 void supervision_pass_deadline(struct attempt *attempt) {
-    if (!attempt->cancelled && !attempt->timed_out) {
-        attempt->timed_out = true;
-        interrupt(attempt);
+    if (!attempt->cancelled && !attempt->halt) {
+        supervision_halt(attempt, HALT_TIME);
         return;
     }
     log_warning("job %s did not stop in time, so worker %d is replaced", attempt->job.id,
@@ -105,6 +112,23 @@ static void fail_for_time(struct scheduler *scheduler, struct attempt *attempt) 
                   : "the longest that this server lets a job run. Give it less to do.");
     scheduler->counters.jobs_timed_out += !attempt->cancelled;
     attempt_fail(attempt, &cause);
+}
+
+static void fail_for_scratch(struct attempt *attempt) {
+    struct error cause;
+    error_set(
+        &cause, ERROR_DISK_QUOTA, NULL,
+        "The job was stopped when its outputs and temporary files passed your disk quota of %s. Give it "
+        "less to do, or give an archive's files unpacked.",
+        size_text(attempt->storage->limits.disk_bytes).text);
+    attempt_fail(attempt, &cause);
+}
+
+static void fail_halted(struct scheduler *scheduler, struct attempt *attempt) {
+    if (attempt->halt == HALT_TIME)
+        fail_for_time(scheduler, attempt);
+    else
+        fail_for_scratch(attempt);
 }
 
 static void hear_progress(struct scheduler *scheduler, struct attempt *attempt, const json_t *message) {
@@ -157,8 +181,8 @@ static void hear_failure(struct scheduler *scheduler, struct attempt *attempt, c
         lacked[memory] = json_integer_value(json_object_get(figures, memory_name(memory)));
     bool may_retry = (lacked[MEMORY_HOST] > 0 || lacked[MEMORY_DEVICE] > 0) && !attempt->cancelled;
     leave_worker(scheduler, attempt);
-    if (attempt->timed_out)
-        fail_for_time(scheduler, attempt);
+    if (attempt->halt)
+        fail_halted(scheduler, attempt);
     else if (may_retry && admission_learn(scheduler, attempt, lacked, &cause))
         attempt_requeue(attempt);
     else
@@ -232,8 +256,8 @@ static void recover(struct scheduler *scheduler, struct attempt *attempt, const 
     bool suspect = attempt->sent && !worker->excused;
     bool is_final = worker->has_ranks && !worker->excused; /* as when one of its ranks dies */
     struct error cause = worker->problem;
-    if (attempt->timed_out) {
-        fail_for_time(scheduler, attempt);
+    if (attempt->halt) {
+        fail_halted(scheduler, attempt);
     } else if (is_final || (suspect && !judge(&attempt->job, worker, was_alone, &cause))) {
         attempt_fail(attempt, &cause);
     } else {

@@ -59,6 +59,20 @@ def test_results_and_saved_outputs_count(rationed):
     user.run("copy", inputs)
 
 
+def test_job_is_stopped_when_its_scratch_files_pass_the_quota(rationed):
+    user = add_user(rationed)
+    inputs = {"gate": "scratch", "text": "t"}
+    jobs = {}
+    for size in (QUOTA - 1, QUOTA):  # beside the output's one byte
+        jobs[size] = start(user, "act", inputs)
+        user.wait_at_gate(jobs[size])
+        [scratch] = [folder for folder in (user.home / "scratch").iterdir() if not (folder / "unpacked").exists()]
+        (scratch / "unpacked").write_bytes(bytes(size))
+    assert user.wait(jobs[QUOTA])["exception"]["type"] == "urn:swathd:disk-quota-exceeded"
+    assert (user.get(f"/jobs/{jobs[QUOTA - 1]}")["status"], scratch.exists()) == ("running", False)
+    user.request("DELETE", f"/jobs/{jobs[QUOTA - 1]}")
+
+
 def change_something(user, chance, turn):
     file, content = f"/files/{chance.choice('ab')}/{chance.choice('xy')}", bytes(chance.randrange(1, 60_000))
     actions = {

@@ -103,7 +103,11 @@ static void close_spill(void *spill) {
     (void)close(((struct spill *)spill)->descriptor);
 }
 
-/* The file has no name, so it goes when it is closed, even by a crash. */
+static void remove_file(void *path) {
+    (void)unlink(path);
+}
+
+/* A file on disk keeps its name while it is in use, so that the daemon sees how much room the job takes. */
 static bool create_file(struct scope *scope, struct spill *spill, struct error *err) {
     const struct raster *raster = spill->raster;
     struct statvfs disk;
@@ -116,8 +120,11 @@ static bool create_file(struct scope *scope, struct spill *spill, struct error *
         char *path = scope_printf(scope, err, "%s/spill-XXXXXX", raster->file.scratch);
         if (!path)
             return false;
-        if ((spill->descriptor = mkostemp(path, O_CLOEXEC)) >= 0)
-            (void)unlink(path);
+        spill->descriptor = mkostemp(path, O_CLOEXEC);
+        if (spill->descriptor >= 0 && !scope_defer(scope, remove_file, path, err)) {
+            close_spill(spill);
+            return false;
+        }
     }
     return spill->descriptor >= 0 ? scope_defer(scope, close_spill, spill, err) : no_room(raster, errno, err);
 }
