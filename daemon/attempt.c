@@ -99,10 +99,10 @@ void attempt_send(struct attempt *attempt) {
     committer_add(attempt->storage->committer, &attempt->start, on_started, attempt);
 }
 
-static void remove_results(void *context) {
+static void withdraw_results(void *context) {
     const struct attempt *attempt = context;
     struct error err;
-    if (!results_remove(attempt->storage, attempt->job.owner, attempt->job.id, &err))
+    if (!results_withdraw(attempt->storage, &attempt->job, attempt->save_to, &err))
         log_error("job %s: %s", attempt->job.id, err.detail);
 }
 
@@ -117,7 +117,7 @@ static void on_committed(void *context) {
         log_error("job %s: %s", attempt->job.id, attempt->settle.error.detail);
         attempt->deadline = clock_seconds() + COMMIT_RETRY_SECONDS;
     } else if (!attempt->settle.applied && attempt->job.status == JOB_SUCCESSFUL) {
-        loop_offload(&attempt->chore, remove_results, on_over, attempt);
+        loop_offload(&attempt->chore, withdraw_results, on_over, attempt);
     } else {
         on_over(attempt);
     }
@@ -191,6 +191,11 @@ static bool check_outputs(const json_t *process, json_t *outputs, struct error *
 }
 
 void attempt_succeed(struct attempt *attempt, const json_t *process, const json_t *done_message) {
+    /* The names that it would save under may be another job's by now. */
+    if (attempt->cancelled) {
+        attempt_requeue(attempt);
+        return;
+    }
     struct error err = {.kind = ERROR_INTERNAL, .detail = "The worker's results have an unknown form."};
     const json_t *report = json_object_get(done_message, "report");
     attempt->outputs = json_incref(json_object_get(done_message, "outputs"));

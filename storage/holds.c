@@ -34,7 +34,7 @@ static bool examine(const struct storage *storage, int64_t owner, const char *ad
 }
 
 struct key {
-    char text[ADDRESS_LONGEST + 2];
+    char text[ADDRESS_LONGEST + 3];
 };
 
 static struct key tree_key(const struct name *name, int length) {
@@ -52,23 +52,16 @@ static struct key stem_key(const struct name *name, int length) {
     return key;
 }
 
+static struct key adding_key(const struct name *name, int length) {
+    struct key key = {"+"};
+    memcpy(key.text + 1, name->text, (size_t)length);
+    key.text[length + 1] = '/';
+    return key;
+}
+
 static bool has_ending(const struct name *name, const char *ending) {
     int size = (int)strlen(ending);
     return name->length > size && strcasecmp(name->text + name->length - size, ending) == 0;
-}
-
-bool holds_add_input(const struct storage *storage, int64_t owner, const char *address, const char *id,
-                     json_t *keys, struct error *err) {
-    struct name name;
-    if (!examine(storage, owner, address, &name, err))
-        return false;
-    const char *dot = strrchr(name.text + name.folder_length, '.');
-    int stem = dot && dot > name.text + name.folder_length ? (int)(dot - name.text) : name.length;
-    json_put(keys, (name.is_folder ? tree_key(&name, name.length) : stem_key(&name, stem)).text,
-             json_string(id));
-    if (has_ending(&name, ".txt") || has_ending(&name, ".xml") || has_ending(&name, ".json"))
-        json_put(keys, stem_key(&name, name.folder_length).text, json_string(id));
-    return true;
 }
 
 /* The keys that would cover the name, beside those that begin with its own tree key. */
@@ -121,6 +114,44 @@ static bool find_holder(const struct storage *storage, int64_t owner, const json
     return step != STEP_FAILED;
 }
 
+static bool check_not_growing(const struct storage *storage, int64_t owner, const struct name *folder,
+                              struct error *err) {
+    JSON_SCOPED json_t *none = json_array();
+    char other[JOB_ID_SIZE];
+    return find_holder(storage, owner, none, adding_key(folder, folder->length).text, other, err) &&
+           (!*other || FAIL(err, ERROR_CONFLICT, NULL,
+                            "%s cannot be read yet: job %s will save into it. Wait for that job, or take its "
+                            "output as /jobs/%s/results/OUTPUT.",
+                            folder->text, other, other));
+}
+
+bool holds_add_input(const struct storage *storage, int64_t owner, const char *address, const char *id,
+                     json_t *keys, struct error *err) {
+    struct name name;
+    if (!examine(storage, owner, address, &name, err) ||
+        (name.is_folder && !check_not_growing(storage, owner, &name, err)))
+        return false;
+    const char *dot = strrchr(name.text + name.folder_length, '.');
+    int stem = dot && dot > name.text + name.folder_length ? (int)(dot - name.text) : name.length;
+    json_put(keys, (name.is_folder ? tree_key(&name, name.length) : stem_key(&name, stem)).text,
+             json_string(id));
+    if (has_ending(&name, ".txt") || has_ending(&name, ".xml") || has_ending(&name, ".json"))
+        json_put(keys, stem_key(&name, name.folder_length).text, json_string(id));
+    return true;
+}
+
+static bool check_not_read(const struct storage *storage, int64_t owner, const struct name *output,
+                           struct error *err) {
+    JSON_SCOPED json_t *folders = covering_keys(output);
+    char other[JOB_ID_SIZE];
+    return find_holder(storage, owner, folders, tree_key(output, output->length).text, other, err) &&
+           (!*other ||
+            FAIL(err, ERROR_CONFLICT, "run.save_to",
+                 "%s cannot be saved: job %s needs a folder around it as it is. Wait for that job, "
+                 "or save elsewhere.",
+                 output->text, other));
+}
+
 bool holds_add_output(const struct storage *storage, int64_t owner, const char *address, const char *id,
                       const json_t *earlier, json_t *keys, struct error *err) {
     JSON_SCOPED json_t *none = json_array();
@@ -145,7 +176,8 @@ bool holds_add_output(const struct storage *storage, int64_t owner, const char *
                     "%s is to be saved by %s%s. Give each job its own folder.", address,
                     *other ? "job " : "another step of this request", other);
     json_put(keys, key.text, json_string(id));
-    return true;
+    json_put(keys, adding_key(&name, name.folder_length - 1).text, json_string(id));
+    return check_not_read(storage, owner, &name, err);
 }
 
 static void enlist(const struct storage *storage, struct claim *claim) {

@@ -1,8 +1,8 @@
-/* Keeps the files that live jobs need from changing under them. A job holds keys, of two forms:
+/* Keeps the files that live jobs need from changing under them. A job holds keys, of three forms:
  *
- *     /files/a/b/      all that is or may come to be at or under that name: a folder, or an output to be
- * saved /files/a/stem.   the files there called STEM or STEM.*, in any case: a raster with its header and
- * sidecars
+ *     /files/a/b/      all that is or may come to be at or under that name: a folder, or an output to save
+ *     /files/a/stem.   the files there called STEM or STEM.*, in any case: a raster and its sidecars
+ *     +/files/a/       the job will add files to that folder
  *
  * An empty stem stands for all the TIFFs there, which a Landsat MTL may name. Everything here runs on the
  * loop, which orders submissions and changes to files: each is refused by those of the other that came first.
@@ -20,9 +20,10 @@ struct claim {
     bool replaces, existed; /* the file may be gone by the time that a submission looks */
 };
 
-/* Each adds the key for an address under /files to a job's object of keys, as `id`'s. The second fails when
- * the name is taken, or promised to another job: one of the user's, or among the `earlier` keys of its
- * request. */
+/* Each adds the keys for an address under /files to a job's object of keys, as `id`'s. The first fails for a
+ * folder that another request's job will save into. The second fails inside a folder that such a job reads,
+ * and when the name is taken, or promised to another job: one of the user's, or among the `earlier` keys of
+ * its request. */
 bool holds_add_input(const struct storage *storage, int64_t owner, const char *address, const char *id,
                      json_t *keys, struct error *err);
 bool holds_add_output(const struct storage *storage, int64_t owner, const char *address, const char *id,

@@ -54,26 +54,29 @@ static bool is_same_file(int folder, const char *name, const struct stat *other)
            status.st_ino == other->st_ino && status.st_dev == other->st_dev;
 }
 
-/* Removes from the folder `saved` every link to a file in `results`. */
-static void unsave(const char *results, const char *saved) {
+/* Removes from the folder `saved` every link to a file in `results`, and returns their size. */
+static int64_t unsave(const char *results, const char *saved) {
     SCOPED struct scope scope = {0};
     struct error ignored;
     DIR *ours = opendir(results);
     if (!ours || !scope_defer(&scope, close_folder, ours, &ignored))
-        return;
+        return 0;
     DIR *theirs = opendir(saved);
     if (!theirs || !scope_defer(&scope, close_folder, theirs, &ignored))
-        return;
+        return 0;
+    int64_t bytes = 0;
     for (const struct dirent *result; (result = readdir(ours));) {
         struct stat status;
         if (fstatat(dirfd(ours), result->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         rewinddir(theirs);
         for (const struct dirent *entry; (entry = readdir(theirs));)
-            if (is_same_file(dirfd(theirs), entry->d_name, &status))
-                (void)unlinkat(dirfd(theirs), entry->d_name, 0);
+            if (is_same_file(dirfd(theirs), entry->d_name, &status) &&
+                unlinkat(dirfd(theirs), entry->d_name, 0) == 0)
+                bytes += status.st_size;
     }
     (void)fsync(dirfd(theirs));
+    return bytes;
 }
 
 struct saving {
@@ -119,7 +122,7 @@ static bool save(const struct saving *saving, const json_t *outputs, struct erro
     if (save_files(saving, outputs, err) &&
         (disk_sync_folder(folder) || disk_fail(err, "save the job's outputs")))
         return true;
-    unsave(saving->results, folder);
+    (void)unsave(saving->results, folder);
     return false;
 }
 
@@ -161,17 +164,26 @@ bool results_remove(const struct storage *storage, int64_t owner, const char *id
            (quota_remove(storage, owner, path) || disk_fail(err, "remove a job's results"));
 }
 
+bool results_withdraw(const struct storage *storage, const struct job_record *job, const char *save_to,
+                      struct error *err) {
+    SCOPED struct scope scope = {0};
+    if (save_to) {
+        const char *results = storage_path(&scope, storage, job->owner, AREA_RESULTS, job->id, err);
+        const char *saved = storage_file_path(&scope, storage, job->owner, save_to, err);
+        if (!results || !saved || !backup_exclude(&scope, storage, err))
+            return false;
+        quota_give_back(storage, job->owner, unsave(results, saved));
+        scope_close(&scope);
+    }
+    return results_remove(storage, job->owner, job->id, err);
+}
+
 bool results_retract(const struct storage *storage, const struct job_record *job, struct error *err) {
     SCOPED struct scope scope = {0};
     const char *results = storage_path(&scope, storage, job->owner, AREA_RESULTS, job->id, err);
     if (!results || access(results, F_OK) != 0)
         return results;
     const json_t *request = queue_json(storage->queue, &scope, job->number, DOCUMENT_REQUEST, err);
-    const char *save_to = json_string_value(json_object_get(request, "save_to"));
-    const char *saved = save_to ? storage_file_path(&scope, storage, job->owner, save_to, err) : NULL;
-    if (!request || (save_to && !saved))
-        return false;
-    if (saved)
-        unsave(results, saved);
-    return results_remove(storage, job->owner, job->id, err);
+    return request &&
+           results_withdraw(storage, job, json_string_value(json_object_get(request, "save_to")), err);
 }

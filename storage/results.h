@@ -17,6 +17,10 @@ bool results_publish(const struct storage *storage, struct job_record *job, cons
 /* Saved files stay. A job with no results is no error. */
 bool results_remove(const struct storage *storage, int64_t owner, const char *id, struct error *err);
 
+/* Undoes results_publish, saved files too, for a job that was cancelled meanwhile. `save_to` may be NULL. */
+bool results_withdraw(const struct storage *storage, const struct job_record *job, const char *save_to,
+                      struct error *err);
+
 /* For a job that will run again: removes what an attempt published and saved before the daemon died. Only
  * before the usage is counted. */
 bool results_retract(const struct storage *storage, const struct job_record *job, struct error *err);

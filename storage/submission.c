@@ -49,8 +49,10 @@ static bool note_file(void *context, const char *field, json_t *file, struct err
     struct output_name output;
     if (address_names_output(address, &output))
         json_put(submitted->needs, output.job, json_string(field));
-    return !address_is_own_file(address) || holds_add_input(submitted->storage, submitted->job.owner, address,
-                                                            submitted->job.id, submitted->keys, err);
+    return !address_is_own_file(address) ||
+           holds_add_input(submitted->storage, submitted->job.owner, address, submitted->job.id,
+                           submitted->keys, err) ||
+           FAIL(err, err->kind, field, "%s", err->detail);
 }
 
 static bool note_inputs_and_outputs(struct submission *submission, struct submitted *submitted,

@@ -1,6 +1,7 @@
 """Jobs that take other jobs' outputs, the inputs that they hold, labels, saving, and Idempotency-Key."""
 
 import contextlib
+import fcntl
 import http.client
 import json
 import os
@@ -13,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from harness import monitored_job, wait_until
-from people import bytes_under, disk_used, listed, names, nested, output, send, start
+from people import add_user, bytes_under, disk_used, listed, names, nested, output, send, start
 from stand_in import ASYNC, StandIn
 
 
@@ -259,6 +260,48 @@ def test_saving_never_overwrites(service, name):
     assert "was left alone" in service.wait(job)["message"]
     assert names(service, f"{folder}/new") == ["notes.txt", "report.json"]
     assert service.request("GET", f"{folder}/new/report.json").content == b"by hand"
+
+
+def test_nothing_is_saved_into_a_folder_that_another_request_reads(service, name):
+    def read(folder, **run):
+        return send(service, "copy", {"image": output(source), "others": folder}, **run)
+
+    source, chips, other = service.hold(name, text="t"), f"/files/{name}/chips", f"/files/{name}/other"
+    for folder in ("chips", "other", "own"):
+        service.upload(f"{name}/{folder}/sub/1.png", b"1")
+    reader = read(chips).expect(201).json()["jobID"]
+    for save_to in (chips, f"{chips}//sub/out"):
+        problem = send(service, "act", {"text": "t"}, save_to=save_to).problem(409)
+        assert (problem["field"], reader in problem["detail"]) == ("run.save_to", True)
+
+    saver = start(service, "copy", {"image": output(source)}, save_to=f"{other}/out")
+    for folder in (other, f"/files/{name}"):
+        problem = read(folder).problem(409)
+        assert (problem["field"], saver in problem["detail"]) == ("others", True)
+    read(f"{other}/sub").expect(201)
+    read(f"/files/{name}/own", save_to=f"/files/{name}/own/out").expect(201)
+    service.request("DELETE", f"/jobs/{source}")
+
+
+def test_job_that_finishes_after_its_cancel_saves_nothing(service, name):
+    user = add_user(service)
+    job = start(user, "act", {"gate": name, "text": "wrong", "act": "ignore-cancel"}, save_to="/files/out")
+    user.wait_at_gate(job)
+    user.request("DELETE", f"/jobs/{job}").expect(200)
+    service.open_gate(name)
+    wait_until(lambda: "Cancelled." in user.log_of(job), "the attempt to end")
+    assert names(user, "/files") == []
+
+
+def test_job_cancelled_while_it_saves_takes_the_files_back(tmp_path):
+    with StandIn(tmp_path) as service, (service.state / "store/backup.lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)  # as a backup does, which makes the saving wait
+        job = start(service, "act", {"text": "wrong"}, save_to="/files/out")
+        wait_until(lambda: service.area("results"), "the job to come to its saving")
+        service.request("DELETE", f"/jobs/{job}").expect(200)
+        fcntl.lockf(lock, fcntl.LOCK_UN)
+        wait_until(lambda: not service.area("results") and not disk_used(service), "all its files to go")
+        assert names(service, "/files/out") == []
 
 
 def test_pipeline_holds_key_and_saving_survive_a_kill(tmp_path):
