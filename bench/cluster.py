@@ -161,14 +161,33 @@ def balance(bench: Bench) -> list[Goal]:
     return goals
 
 
+def products_a_second(threads: int) -> float:
+    """Of each of so many threads that share nothing. A virtual machine's cores may not be whole ones."""
+
+    def count(_: int) -> float:
+        matrix, start, made = np.ones((512, 512), "f4"), time.perf_counter(), 0
+        while time.perf_counter() < start + 0.4:
+            np.dot(matrix, matrix)
+            made += 1
+        return made / (time.perf_counter() - start)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return float(np.mean(list(pool.map(count, range(threads)))))
+
+
 def scaling(bench: Bench) -> list[Goal]:
-    """KPCA on single-thread ranks."""
+    """KPCA on single-thread ranks. The short runs are medians of three."""
     inputs, counts = bench.kpca(32768), [count for count in (1, 2, 4, 8, 16) if count <= CORES]
+    runs, rates = {}, {}
     with bench.server("threads = 1", "none") as server:
-        runs = {count: run(server, "kpca", inputs, ranks=count, balance="equal") for count in counts}
+        for count in counts:
+            tries = [run(server, "kpca", inputs, ranks=count, balance="equal") for _ in range(3 if count >= 8 else 1)]
+            runs[count] = sorted(tries, key=lambda done: done.work)[len(tries) // 2]
+            rates[count] = products_a_second(count)
     efficiency = {count: runs[1].work / (count * done.work) for count, done in runs.items()}
-    rows = [(count, *done.cells, f"{efficiency[count]:.0%}") for count, done in runs.items()]
-    print_table(f"KPCA of {inputs['landmarks']} pixels on single-thread ranks", ("Ranks", *TIMES, "Efficiency"), rows)
+    rows = [(n, *done.cells, f"{efficiency[n]:.0%}", f"{rates[n] / rates[1]:.0%}") for n, done in runs.items()]
+    header = ("Ranks", *TIMES, "Efficiency", "That of independent products")
+    print_table(f"KPCA of {inputs['landmarks']} pixels on single-thread ranks", header, rows)
     return [Goal(f"Efficiency, up to {counts[-1]} ranks", 100 * min(efficiency.values()), 80, "%")]
 
 

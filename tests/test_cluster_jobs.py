@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import tifffile
 from cluster_client import launched, order, process_of, spread, start
 from cluster_rigs import failure_of, require, script, start_endless, wait_for_none_left
 from harness import BUILD, Server
@@ -55,13 +56,15 @@ def test_other_processes_refuse_ranks_by_name(server, scene):
 
 
 def test_a_fault_that_one_rank_finds_is_the_jobs(server, folder):
-    """The first rank has none of the rows that overflow."""
-    model = server.run("pca", {"image": save(folder, mixtures(), "fitted"), "components": 2}, "cpu", ["model"])
-    cube = mixtures()
-    cube[-1] = 3e38
-    inputs = {"image": save(folder, cube), "model": model.href("model")}
-    problem = order(server, "project", inputs, device="cpu", ranks=2, balance="equal").problem(400)
-    assert problem["detail"] == server.refuse("project", inputs, "cpu")["detail"]
+    """The damaged strip is the last, which the first rank never reads."""
+    image = folder / "damaged.tif"
+    options = {"photometric": "minisblack", "planarconfig": "contig", "compression": "zlib", "rowsperstrip": 4}
+    tifffile.imwrite(image.path, mixtures(), **options)
+    with tifffile.TiffFile(image.path) as tiff, image.path.open("r+b") as file:
+        file.seek(tiff.pages[0].dataoffsets[-1])
+        file.write(bytes(100))
+    problem = order(server, "pca", {"image": image}, device="cpu", ranks=2, balance="equal").problem(422)
+    assert problem["detail"] == server.refuse("pca", {"image": image}, "cpu")["detail"]
     assert not launched(server)
 
 
