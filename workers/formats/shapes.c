@@ -113,7 +113,8 @@ OGRLayerH shapes_open(struct scope *scope, const struct file *file, struct error
     }
     OGRLayerH layer =
         scope_defer(scope, close_dataset, dataset, err) ? choose_layer(dataset, file, err) : NULL;
-    if (layer && OGR_L_GetFeatureCount(layer, true) > MOST_FEATURES)
+    /* GeoJSON states no count to refuse it by, and is bounded by its size instead. */
+    if (layer && driver != GEOJSON && OGR_L_GetFeatureCount(layer, true) > MOST_FEATURES)
         return FAIL_NULL(err, ERROR_TOO_LARGE, file->field,
                          "%s has more than %d features. Clip it to the image, or rasterise it.",
                          file->address, MOST_FEATURES);
