@@ -182,6 +182,14 @@ def test_one_file_labels_every_tile_and_names_keep_their_numbers(server, folder)
     assert report["overall_accuracy"] == 1
 
 
+def test_names_are_not_matched_with_bare_numbers(server, folder, image):
+    """By their bytes, crops would be 1 and water 3: the reverse of the raster's numbers."""
+    np.save((folder / "a.npy").path, np.searchsorted([0, *NAMES], TRUTH) * (np.arange(24) < 12)[:, None])
+    inputs = {"class_field": "name", "test_labels": save_geojson(folder / "a.geojson", polygons()[-10:])}
+    problem = server.refuse("svm-train", order(image, folder / "a.npy", **inputs))
+    assert (problem["field"], "cannot be matched" in problem["detail"]) == ("test_labels", True)
+
+
 def test_shapes_that_are_refused(server, folder, image):
     def refusal(labels, picture=image, **inputs):
         problem = server.refuse("svm-train", order(picture, labels, **inputs))

@@ -196,6 +196,7 @@ static bool number_names(struct shapes *shapes, struct error *err) {
         (void)json_integer_set(json_object_get(shapes->values, sorted[i]), number);
         names[number] = sorted[i];
     }
+    reader->labels->by_name = true;
     reader->names = names;
     reader->name_count = LABEL_MAX + 1;
     return true;

@@ -23,6 +23,7 @@ struct labels {
     uint16_t *numbers;      /* [height][width] class numbers; 0 where unlabelled or no-data */
     struct legend legend;   /* the classes that occur */
     bool zero_may_be_class; /* 0 occurs, though the file marks no-data in another way */
+    bool by_name;           /* the file has only names, and the numbers are ours */
     const char *warning;    /* sentences for job_warn, or NULL */
 };
 

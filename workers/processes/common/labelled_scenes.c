@@ -29,6 +29,7 @@ struct reader {
     struct label_options options;
     json_t *warned; /* the sentences that the labels have given */
     bool warned_of_zero;
+    const struct file *by_name, *by_number; /* any labels that give only that of their classes */
 };
 
 struct raster_cube *labelled_scenes_open(const struct labelled_scenes *scenes, int index, struct scope *scope,
@@ -44,13 +45,28 @@ static bool open_cube(void *context, int index, struct scope *scope, struct cube
     return open;
 }
 
+/* The numbers that names are given have nothing to do with another file's. */
+static bool check_numbering(struct reader *reader, const struct file *file, const struct labels *labels,
+                            struct error *err) {
+    if (labels->by_name)
+        reader->by_name = file;
+    else if (labels->legend.count && !labels->legend.names)
+        reader->by_number = file;
+    return !reader->by_name || !reader->by_number ||
+           FAIL(err, ERROR_INPUT, file->field,
+                "%s gives its classes by name and %s by number, so they cannot be matched. Set `class_field` "
+                "to a field of class numbers.",
+                reader->by_name->address, reader->by_number->address);
+}
+
 static const uint16_t *read_labels(struct reader *reader, const struct pair *pair, const struct raster *image,
                                    bool trains, struct error *err) {
     const struct file *file = &pair->labels;
     struct labels labels;
     double start = clock_seconds();
     reader->options.is_shared = pair->shares_labels;
-    if (!labels_read(reader->scope, file, image, &reader->options, &labels, err))
+    if (!labels_read(reader->scope, file, image, &reader->options, &labels, err) ||
+        !check_numbering(reader, file, &labels, err))
         return NULL;
     if (labels.warning && !json_object_get(reader->warned, labels.warning) &&
         json_object_size(reader->warned) < MOST_WARNINGS) {
