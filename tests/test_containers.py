@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.io
 from raster_checks import assert_figures, assert_preview_shows, inspect
-from raster_forms import placed, random_cube, save_erdas, save_mat73, save_tiff
+from raster_forms import placed, random_cube, save_erdas, save_mat73, save_netcdf, save_tiff
 
 CUBE = random_cube((19, 24, 21), "i2")
 FIRST = CUBE.transpose(2, 0, 1)
@@ -90,6 +90,64 @@ def test_coordinates_place_the_raster_north_up(server, folder, rising, on_the_gr
     report = assert_reads(server, folder / "a.nc", cube if on_the_ground else cube[order])
     expected = ("EPSG:4326", [10, 1, 0, 50, 0, -0.5]) if on_the_ground else (None, None)
     assert (report["crs"], report["transform"], report["wavelengths"]) == (*expected, [500, 600])
+
+
+def save_gridded(location, arrays, rows, name="lat", **attributes):
+    """Arrays of rows x columns, or of bands x rows x columns. `attributes` are those of the rows' coordinates."""
+    with scipy.io.netcdf_file(location.path, "w") as file:
+        axes = {"band": np.arange(3.0), name: rows, "lon": 10.5 + np.arange(24)}
+        for axis, values in axes.items():
+            file.createDimension(axis, len(values))
+            file.createVariable(axis, values.dtype, [axis])[:] = values
+        for key, value in attributes.items():
+            setattr(file.variables[name], key, value)
+        for key, samples in arrays.items():
+            file.createVariable(key, "i2", list(axes)[-samples.ndim :])[:] = samples
+    return location
+
+
+def test_an_array_with_no_way_up_is_refused_beside_one_that_was_turned(server, folder):
+    classes = np.repeat([1, 2], [10, 9])[:, None] * np.ones(24, "i2")
+    image = save_gridded(folder / "a.nc", {"cube": FIRST[:3], "classes": classes}, 40.0 + np.arange(19))
+    bare = folder / "a.npy"
+    np.save(bare.path, classes)
+    for process, inputs in [
+        ("svm-train", {"image": image, "labels": bare}),
+        ("pca", {"image": image, "mask": bare}),
+        ("register", {"reference": image, "target": image, "also": [bare]}),
+        ("inspect", {"image": {"stack": [bare, image]}}),
+    ]:
+        assert "which way up" in server.refuse(process, inputs)["detail"]
+    assert_reads(server, {"stack": [image, image.address + "#classes"]}, np.dstack([CUBE[:, :, :3], classes])[::-1])
+
+
+def test_a_square_with_x_first_matches_only_its_like(server, folder):
+    square, image = CUBE[:, :19, :3], folder / "a.nc"
+    save_netcdf(image.path, square, "xyb")
+    np.save((folder / "a.npy").path, square[:, :, 0].T)
+    assert "x, then y" in server.refuse("pca", {"image": image, "mask": folder / "a.npy"})["detail"]
+    assert_reads(server, {"stack": [image, image]}, np.dstack([square, square]))
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "crs", "top"),
+    [
+        ("y", {"units": "degrees_north", "scale_factor": -0.5, "add_offset": 49.75}, "EPSG:4326", 50),
+        ("lat", {"scale_factor": -0.5, "add_offset": 4999.75}, None, 5000),
+        ("rlat", {"units": "degrees", "standard_name": "grid_latitude"}, None, None),
+    ],
+)
+def test_coordinates_are_unpacked_and_only_latitudes_are_wgs84(server, folder, name, attributes, crs, top):
+    file = save_gridded(folder / "a.nc", {"cube": FIRST[:3]}, np.arange(19, dtype="i2"), name, **attributes)
+    report = assert_reads(server, file, CUBE[:, :, :3])
+    assert (report["crs"], report["transform"]) == (crs, top and [10, 1, 0, top, 0, -0.5])
+
+
+def test_band_variables_count_together_towards_the_limit_on_expansion(server, folder):
+    with h5py.File((folder / "a.h5").path, "w") as file:
+        for band in range(50):
+            file.create_dataset(f"Band{band + 1}", (10000, 10000), "u1", chunks=(100, 100))
+    assert "10000 times" in server.refuse("inspect", {"image": folder / "a.h5"})["detail"]
 
 
 @pytest.mark.skipif(not shutil.which("gdal_translate"), reason="needs gdal_translate")

@@ -45,6 +45,14 @@ def test_a_stack_is_calibrated_and_an_output_is_stacked(server, folder):
     assert_figures(report, CUBE[:, :, :3] * [0.5, 0.5, 1])
 
 
+def test_members_too_many_to_unpack_in_memory(server, folder):
+    """Each is small, but together they pass the 64 MiB that are kept in memory."""
+    plane = random_cube((256, 264, 1), "f8")
+    FORMS["v7.mat"]((folder / "a.mat").path, plane[:, :, 0])
+    report = inspect(server, {"stack": [folder / "a.mat"] * 128}).report
+    assert report["mean"] == pytest.approx([plane.mean()] * 128)
+
+
 def test_bad_stacks(server, folder):
     first, second = save_bands(folder, CUBE[:, :, :2], extratags=placed())
     save_tiff((folder / "small.tif").path, CUBE[1:, :, :1])

@@ -177,7 +177,7 @@ bool array_attach(struct scope *scope, struct raster *raster, const struct array
     if (!cutter)
         return false;
     *cutter = (struct cutter){raster, *array, .lengths = {raster->height, raster->width, raster->bands}};
-    bool spills = source->read || (by_columns && raster_bytes(raster) > HELD_MOST_BYTES);
+    bool spills = source->read || (by_columns && !raster_fits(raster, HELD_MOST_BYTES));
     plan_block(cutter, by_columns ? AXIS_COLUMN : AXIS_ROW, by_columns ? AXIS_ROW : AXIS_COLUMN,
                spills ? SPILLED_BLOCK_BYTES : SMALL_BLOCK_BYTES);
     raster->interleave = cutter->block[AXIS_BAND] == 1 ? INTERLEAVE_BSQ : INTERLEAVE_BIP;

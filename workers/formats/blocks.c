@@ -83,8 +83,7 @@ static bool plan_cache(struct scope *scope, struct raster_reader *reader, struct
     return true;
 }
 
-/* A few bytes of a sparse or well-compressed file can claim hours of work. */
-static bool check_expansion(const struct raster *raster, struct error *err) {
+bool blocks_check_expansion(const struct raster *raster, struct error *err) {
     VSIStatBufL status;
     if (raster_bytes(raster) <= RASTER_FREE_BYTES || VSIStatL(raster->file.path, &status) != 0 ||
         raster_bytes(raster) / RASTER_MAX_EXPANSION <= status.st_size)
@@ -117,7 +116,7 @@ bool blocks_attach(struct scope *scope, struct raster *raster, const struct bloc
                     raster->file.address, grid->width, grid->height);
     reader->across = DIVIDE_UP(raster->width, grid->width);
     reader->down = DIVIDE_UP(raster->height, grid->height);
-    if (grid->codec && !check_expansion(raster, err))
+    if (grid->codec && !blocks_check_expansion(raster, err))
         return false;
     if (grid->codec && (grid->spills ||
                         reader->across * reader->planes > BLOCK_CACHE_BYTES / (reader->pitch * grid->height)))

@@ -49,7 +49,11 @@ struct block block_at(const struct raster *raster, const struct block_grid *grid
 bool blocks_attach(struct scope *scope, struct raster *raster, const struct block_grid *grid,
                    struct error *err);
 
-/* For blocks_attach: the same, for encoded blocks that spill. */
+/* Refuses a raster that is too large for its file: a few bytes of a sparse or well-compressed one can claim
+ * hours of work. blocks_attach does this for encoded blocks. */
+bool blocks_check_expansion(const struct raster *raster, struct error *err);
+
+/* As blocks_attach, which calls it for encoded blocks that spill. */
 bool spill_attach(struct scope *scope, struct raster *raster, const struct block_grid *grid,
                   struct error *err);
 

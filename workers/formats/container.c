@@ -68,8 +68,8 @@ const struct variable *container_find(const struct container *container, const s
     return best;
 }
 
-const double *container_read_vector(struct scope *scope, const struct container *container,
-                                    const struct variable *vector, struct error *err) {
+double *container_read_vector(struct scope *scope, const struct container *container,
+                              const struct variable *vector, struct error *err) {
     SCOPED struct scope local = {0};
     const int64_t *lengths = vector->lengths;
     int64_t count = lengths[1] * lengths[2];

@@ -62,8 +62,8 @@ const struct variable *container_find(const struct container *container, const s
                                       const char *name, int64_t length);
 
 /* The values of a vector. */
-const double *container_read_vector(struct scope *scope, const struct container *container,
-                                    const struct variable *vector, struct error *err);
+double *container_read_vector(struct scope *scope, const struct container *container,
+                              const struct variable *vector, struct error *err);
 
 struct attribute container_attribute(struct scope *scope, const struct container *container,
                                      const struct variable *variable, const char *name);

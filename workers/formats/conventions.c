@@ -112,10 +112,22 @@ bool conventions_order(struct scope *scope, const struct container *container,
     return true;
 }
 
+static struct band_coding packing_of(const struct subject *subject) {
+    return (struct band_coding){number_of(subject, (const char *[]){"scale_factor", NULL}, 1),
+                                number_of(subject, (const char *[]){"add_offset", NULL}, 0), NAN};
+}
+
 /* Leaves *values as it is where there is no such vector. */
 static bool read_vector(const struct subject *subject, const struct variable *vector, const double **values,
                         struct error *err) {
-    return !vector || (*values = container_read_vector(subject->scope, subject->container, vector, err));
+    if (!vector)
+        return true;
+    struct band_coding packing = packing_of(&(struct subject){subject->scope, subject->container, vector});
+    double *own = container_read_vector(subject->scope, subject->container, vector, err);
+    for (int64_t i = 0; own && i < vector->lengths[1] * vector->lengths[2]; i++)
+        own[i] = own[i] * packing.scale + packing.offset;
+    *values = own;
+    return own;
 }
 
 static bool describe_bands(const struct subject *subject, const char *dimension, const struct raster *raster,
@@ -154,9 +166,8 @@ static void describe_coding(const struct subject *subject, struct raster *raster
                                                                           : SAMPLE_U32;
         nodata += nodata < 0 ? exp2(8 * sample_size(raster->type)) : 0;
     }
-    coding[0] = (struct band_coding){number_of(subject, (const char *[]){"scale_factor", NULL}, 1),
-                                     number_of(subject, (const char *[]){"add_offset", NULL}, 0),
-                                     raster_nodata(nodata, raster->type)};
+    coding[0] = packing_of(subject);
+    coding[0].nodata = raster_nodata(nodata, raster->type);
     for (int band = 1; band < raster->bands; band++)
         coding[band] = coding[0];
 }
@@ -188,10 +199,12 @@ struct spacing {
 
 static bool read_spacing(const struct subject *subject, const char *dimension, int64_t length,
                          struct spacing *spacing, struct error *err) {
+    SCOPED struct scope local = {0};
     const double *centres = NULL;
     *spacing =
         (struct spacing){.vector = container_find(subject->container, subject->variable, dimension, length)};
-    if (!read_vector(subject, spacing->vector, &centres, err))
+    if (!read_vector(&(struct subject){&local, subject->container, subject->variable}, spacing->vector,
+                     &centres, err))
         return false;
     if (!centres || length < 2)
         return true;
@@ -217,6 +230,14 @@ static const char *stated_crs(const struct subject *subject) {
     return *wkt ? wkt : NULL;
 }
 
+/* A rotated pole's grid has plain "degrees", and a name such as rlat. */
+static bool is_latitude(const struct subject *subject, const struct variable *vector) {
+    const char *unit = text_of(subject, vector, "units");
+    return (strncmp(unit, "degree", 6) == 0 && strpbrk(unit, "nN")) ||
+           strcmp(text_of(subject, vector, "standard_name"), "latitude") == 0 ||
+           strncasecmp(variable_short_name(vector), "lat", 3) == 0;
+}
+
 /* Coordinates place a raster only if they are on the ground: xarray's users often just count the pixels. */
 static bool describe_place(const struct subject *subject, const char *const dimensions[3],
                            struct array *array, struct raster *raster, struct error *err) {
@@ -224,18 +245,22 @@ static bool describe_place(const struct subject *subject, const char *const dime
     if (!read_spacing(subject, dimensions[AXIS_COLUMN], raster->width, &x, err) ||
         !read_spacing(subject, dimensions[AXIS_ROW], raster->height, &y, err))
         return false;
+    bool by_gdal = *text_of(subject, NULL, "GDAL");
     if (x.step == 0 || y.step == 0) {
         /* Even with no coordinates, GDAL writes the bottom row first. */
-        array->upside_down = y.step == 0 && *text_of(subject, NULL, "GDAL");
+        array->upside_down = y.step == 0 && by_gdal;
         return true;
     }
     const char *crs = stated_crs(subject), *unit = text_of(subject, y.vector, "units");
-    if (!crs && (strncmp(unit, "degree", 6) == 0 || strncasecmp(dimensions[AXIS_ROW], "lat", 3) == 0))
-        crs = georeference_wgs84();
-    if (!crs && strncmp(text_of(subject, y.vector, "standard_name"), "projection_", 11) != 0)
+    bool latitudes = is_latitude(subject, y.vector);
+    if (!crs && !latitudes && strncmp(text_of(subject, y.vector, "standard_name"), "projection_", 11) != 0)
         return true;
     array->upside_down = y.step > 0;
-    double top = array->upside_down ? y.edge + y.step * (double)raster->height : y.edge;
+    raster->turned_up = array->upside_down && !by_gdal;
+    double far = y.edge + y.step * (double)raster->height, top = fmax(y.edge, far);
+    /* GDAL calls any coordinates latitude and longitude where it has no CRS. */
+    if (!crs && latitudes && fmax(fabs(y.edge), fabs(far)) <= 90 + fabs(y.step))
+        crs = georeference_wgs84();
     double scale = strcmp(unit, "km") == 0 && !(crs && strcasestr(crs, "kilomet")) ? 1000 : 1;
     raster->georeference = (struct georeference){
         true, {x.edge * scale, x.step * scale, 0, top * scale, 0, -fabs(y.step) * scale}, crs};
@@ -249,6 +274,8 @@ bool conventions_describe(struct scope *scope, const struct container *container
     const char *dimensions[3] = {0}; /* by enum axis */
     for (int i = 0; i < 3; i++)
         dimensions[array->axes[i]] = names[i];
+    enum axis slower = array->axes[array->axes[0] == AXIS_BAND];
+    raster->transposed = slower == AXIS_COLUMN && !container->matlab;
     describe_coding(&subject, raster, tables->coding);
     return describe_bands(&subject, dimensions[AXIS_BAND], raster, tables->info, err) &&
            describe_classes(&subject, raster, err) &&

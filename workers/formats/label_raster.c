@@ -166,6 +166,8 @@ bool labels_read_raster(struct label_reader *reader, struct error *err) {
         georeference_agrees(&raster->georeference, &image->georeference, image->width, image->height);
     if (!same_grid && !(is_placed(raster) && is_placed(image)))
         return refuse_grid(raster, image, err);
+    if (!raster_check_way_up(raster, image, err))
+        return false;
     if (raster->bands != 1)
         return FAIL(err, ERROR_INPUT, raster->file.field,
                     "%s has %d bands. Labels are one band of class numbers.", raster->file.address,

@@ -247,6 +247,24 @@ struct raster *raster_open(struct scope *scope, const struct file *file, struct 
     return raster_open_plane(scope, file, NULL, err);
 }
 
+bool raster_check_way_up(const struct raster *added, const struct raster *other, struct error *err) {
+    if (added->georeference.has_transform && other->georeference.has_transform)
+        return true;
+    if (added->transposed != other->transposed && added->width == added->height)
+        return FAIL(
+            err, ERROR_INPUT, added->file.field,
+            "%s names its axes x, then y, and nothing says whether %s is in that order too. Save both "
+            "with y first.",
+            (added->transposed ? added : other)->file.address,
+            (added->transposed ? other : added)->file.address);
+    const struct raster *turned = added->turned_up ? added : other, *bare = added->turned_up ? other : added;
+    return !turned->turned_up ||
+           FAIL(err, ERROR_INPUT, added->file.field,
+                "%s runs from south to north, and nothing says which way up %s is. Georeference the second, "
+                "or save both with the northern row first.",
+                turned->file.address, bare->file.address);
+}
+
 bool raster_read(struct raster *raster, int64_t first_row, int64_t rows, void *data, struct error *err) {
     if (first_row < 0 || rows < 0 || rows > raster->height - first_row)
         return FAIL(err, ERROR_INTERNAL, NULL, "Rows outside %s were asked for.", raster->file.address);

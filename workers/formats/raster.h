@@ -59,11 +59,15 @@ struct raster {
     const struct band_coding *coding; /* per band */
     const struct band_info *info;     /* per band */
     struct georeference georeference;
+    /* How it differs from the array that its maker saw, and may have made labels for: */
+    bool turned_up;                 /* the southern row was first */
+    bool transposed;                /* x came before y */
     const char *quantity;           /* such as "reflectance", or NULL */
     const char *reduced_by;         /* the hash of the model that reduced it, or NULL */
     const char *const *class_names; /* by class number, from 0; each may be NULL */
     int class_name_count;
     const char *warning; /* a sentence on what had to be assumed, for job_warn; or NULL */
+    int companions; /* other members of its stack, with which it shares one raster's allowance of memory */
     /* May be set after opening, as in struct task, so that a read that takes long can be cancelled. */
     bool (*progress)(void *watcher, double fraction, const char *stage, struct error *err);
     void *watcher;
@@ -82,6 +86,10 @@ struct raster *raster_open(struct scope *scope, const struct file *file, struct 
 /* The same, but among a file's several variables it prefers one band of the size of `image`. */
 struct raster *raster_open_plane(struct scope *scope, const struct file *file, const struct raster *image,
                                  struct error *err);
+
+/* For two rasters that are to match pixel for pixel: refuses if one was turned or transposed, and nothing
+ * says whether the other needs the same. The error is in the field of `added`. */
+bool raster_check_way_up(const struct raster *added, const struct raster *other, struct error *err);
 
 /* The layout of `rows` rows at `data`. */
 static inline struct strip raster_strip(const struct raster *raster, int64_t rows, void *data) {

@@ -54,6 +54,11 @@ struct band_tables {
 bool raster_set_shape(struct scope *scope, struct raster *raster, int64_t width, int64_t height,
                       int64_t bands, enum sample_type type, struct band_tables *tables, struct error *err);
 
+/* Whether the raster is within `bytes`, or within its share of them in a stack. */
+static inline bool raster_fits(const struct raster *raster, int64_t bytes) {
+    return raster_bytes(raster) <= bytes / (raster->companions + 1);
+}
+
 /* A declared no-data value, as band_coding wants it for samples of that type. */
 double raster_nodata(double declared, enum sample_type type);
 

@@ -111,7 +111,7 @@ static void remove_file(void *path) {
 static bool create_file(struct scope *scope, struct spill *spill, struct error *err) {
     const struct raster *raster = spill->raster;
     struct statvfs disk;
-    if (raster_bytes(raster) <= IN_MEMORY_BYTES || !raster->file.scratch) {
+    if (raster_fits(raster, IN_MEMORY_BYTES) || !raster->file.scratch) {
         spill->descriptor = memfd_create("spill", MFD_CLOEXEC);
     } else {
         if (statvfs(raster->file.scratch, &disk) == 0 &&

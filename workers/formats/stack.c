@@ -102,13 +102,18 @@ bool stack_join(struct scope *scope, struct raster *raster, struct raster *membe
     if (!stack || !first_bands)
         return false;
     const struct raster *model = members; /* the first that is placed */
+    const struct raster *bare = members;  /* any that is not */
     for (int i = 0; i < count; i++) {
         if (i && !check_grid(&members[i], model, err))
             return false;
         model =
             model->georeference.has_transform || !members[i].georeference.has_transform ? model : &members[i];
+        bare = members[i].georeference.has_transform ? bare : &members[i];
         first_bands[i + 1] = first_bands[i] + members[i].bands;
     }
+    for (int i = 0; i < count; i++)
+        if (!raster_check_way_up(&members[i], bare, err))
+            return false;
     *stack = (struct stack){raster, members, first_bands, count};
     *raster = (struct raster){raster->file,
                               members->format,
@@ -128,6 +133,8 @@ bool stack_join(struct scope *scope, struct raster *raster, struct raster *membe
         memcpy(tables.coding + first, member->coding, bands * sizeof *member->coding);
         memcpy(tables.info + first, member->info, bands * sizeof *member->info);
         raster->block_rows = GREATER(raster->block_rows, member->block_rows);
+        raster->turned_up |= member->turned_up;
+        raster->transposed |= member->transposed;
         raster->quantity = if_same(raster->quantity, member->quantity);
         raster->reduced_by = if_same(raster->reduced_by, member->reduced_by);
         raster->warning = raster->warning ? raster->warning : member->warning;
@@ -155,6 +162,7 @@ bool stack_open(struct scope *scope, struct raster *raster, struct error *err) {
     for (int i = 0; members && i < file->member_count; i++) {
         members[i].file = file->members[i];
         members[i].file.scratch = file->scratch;
+        members[i].companions = file->member_count - 1;
         if (!raster_open_in_place(scope, &members[i], NULL, err) || !name_band(scope, &members[i], err))
             return false;
     }

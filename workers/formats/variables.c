@@ -149,8 +149,8 @@ static bool guess_order(struct scope *scope, const struct container *container,
     describe(container, variable, &shape);
     if (place == BANDS_UNSTATED)
         return FAIL(err, ERROR_INPUT, file->field,
-                    "In %s, nothing says which axis of %s holds the bands. Give it as %s#%s:bands_first or "
-                    "with :bands_last.",
+                    "In %s, nothing says which axis of %s holds the bands. Give it as %s#%s:bands_first, or "
+                    "with :bands_middle or :bands_last.",
                     file->address, shape.text, file->address, variable->name);
     array_order(array, place, false);
     return variable->lengths[place] == 1 ||
@@ -229,10 +229,11 @@ static bool open_bands(struct scope *scope, const struct search *search, const s
     struct raster *members = SCOPE_NEW(scope, struct raster, (size_t)count, err);
     for (int i = 0; members && i < count; i++) {
         members[i].file = raster->file;
+        members[i].companions = (raster->companions + 1) * count - 1;
         if (!open_variable(scope, search, chosen[i], &members[i], err))
             return false;
     }
-    return members && stack_join(scope, raster, members, count, err);
+    return members && stack_join(scope, raster, members, count, err) && blocks_check_expansion(raster, err);
 }
 
 /* MATLAB 7.3 is HDF5 behind MATLAB's header. */

@@ -60,6 +60,8 @@ static bool open_also(struct job *job, const struct raster *target, const struct
             err, ERROR_INPUT, "also",
             "%s is %d x %d pixels and the target %d x %d. Give it the target's size, or georeference both.",
             file->address, source->cube.width, source->cube.height, (int)target->width, (int)target->height);
+    if (!raster_check_way_up(raster, target, err))
+        return false;
     if (bend > SAME_GRID)
         return FAIL(err, ERROR_INPUT, "also",
                     "%s is in another CRS than the target. Reproject it to the target's.", file->address);

@@ -21,6 +21,8 @@ static bool open_mask(struct job *job, const struct file *file, struct masked_im
         return FAIL(err, ERROR_INPUT, file->field,
                     "%s covers other ground than the image. Resample it onto the image's grid.",
                     file->address);
+    if (!raster_check_way_up(mask, image, err))
+        return false;
     const struct raster_cube *cube = raster_cube_of(job, scope, mask, err);
     opened->mask = cube ? &cube->cube : NULL;
     return cube;
