@@ -146,22 +146,33 @@ EVERYWHERE double svm_decision(const struct svm_vote *args, int query, int own, 
     return own < rival ? value : -value;
 }
 
+EVERYWHERE bool svm_wins(double decision, int own, int rival) {
+    return own < rival ? decision > 0 : decision >= 0;
+}
+
+/* Stops counting at `enough`. Short of that, `margin` is the class's least decision value. */
+EVERYWHERE int svm_defeats(const struct svm_vote *args, int query, int own, int enough, double *margin) {
+    int defeats = 0;
+    *margin = INFINITY;
+    for (int rival = 0; rival < args->classes && defeats < enough; rival++) {
+        double value = rival == own ? INFINITY : svm_decision(args, query, own, rival);
+        defeats += !svm_wins(value, own, rival);
+        *margin = LESSER(*margin, value);
+    }
+    return defeats;
+}
+
+/* A knock-out finds a class with few defeats, or none, so that counting any other's soon stops. */
 EVERYWHERE void svm_vote_one(const struct svm_vote *args, int query) {
-    int winner = 0, most = -1;
-    double winning_margin = 0;
-    for (int own = 0; own < args->classes && most < args->classes - 1; own++) {
-        int votes = 0;
-        double margin = INFINITY;
-        for (int rival = 0; rival < args->classes; rival++) {
-            double value = rival == own ? INFINITY : svm_decision(args, query, own, rival);
-            votes += rival != own && (own < rival ? value > 0 : value >= 0);
-            margin = LESSER(margin, value);
-        }
-        if (votes > most) {
-            winner = own;
-            most = votes;
-            winning_margin = margin;
-        }
+    int winner = 0;
+    for (int rival = 1; rival < args->classes; rival++)
+        winner = svm_wins(svm_decision(args, query, winner, rival), winner, rival) ? winner : rival;
+    double winning_margin, margin;
+    int fewest = svm_defeats(args, query, winner, args->classes, &winning_margin);
+    for (int own = 0; own < args->classes && fewest > 0; own++) {
+        int enough = fewest + (own < winner), defeats = svm_defeats(args, query, own, enough, &margin);
+        if (defeats < enough)
+            winner = own, fewest = defeats, winning_margin = margin;
     }
     args->winners[query] = winner;
     args->confidence[query] = 1 / (1 + expf(-2 * (float)winning_margin));

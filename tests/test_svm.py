@@ -119,6 +119,13 @@ def test_any_small_problem_matches_libsvm(server, device, folder):
     check()
 
 
+def test_many_confused_classes_vote_as_in_libsvm(server, device, folder):
+    cube, labels = fields(4, (27, 30), 3, tuple(range(1, 41)), side=2, noise=1.5)
+    result = server.run("svm-train", {**scene(folder, cube, labels), "c": 1, "tolerance": 1e-6}, device)
+    assert (result.raster("classes") != labels).mean() > 0.3  # so many pixels have no class that wins every pair
+    assert_matches_libsvm(result, cube, labels)
+
+
 def test_the_report_and_the_confidence(server, device, folder):
     cube, labels = fields(2, numbers=(4, 9, 300), noise=1.2)
     files = scene(folder, cube, labels)

@@ -18,32 +18,39 @@ struct arguments {
     struct file image;
 };
 
-/* Per band, of the stored samples that are valid. */
+/* Of the stored samples that are valid. Lane i belongs to band i % bands. */
 struct totals {
     double *least, *most, *sum, *count;
 };
 
 struct survey {
     struct raster *raster;
-    double *nodata; /* per band */
+    double *nodata; /* per lane */
     struct totals shares[SHARES];
     struct preview *preview; /* or NULL */
     int shown[3], channels;
 };
 
+/* Several short spectra side by side fill the vector registers. */
+EVERYWHERE int lanes_for(int bands) {
+    return bands < 32 ? 16 * bands : bands;
+}
+
 EVERYWHERE void add_pixels(const void *data, enum sample_type type, int64_t first, int64_t end, int bands,
                            const double *nodata, struct totals totals) {
-    for (int64_t pixel = first; pixel < end; pixel++)
+    for (int64_t at = first * bands; at < end * bands; at += lanes_for(bands)) {
+        int lanes = (int)LESSER(lanes_for(bands), end * bands - at);
 #pragma omp simd
-        for (int band = 0; band < bands; band++) {
-            double sample = sample_at(data, type, pixel * bands + band);
-            int valid = sample_is_valid(sample, nodata[band]);
+        for (int lane = 0; lane < lanes; lane++) {
+            double sample = sample_at(data, type, at + lane);
+            int valid = sample_is_valid(sample, nodata[lane]);
             double low = valid ? sample : INFINITY, high = valid ? sample : -INFINITY;
-            totals.least[band] = LESSER(totals.least[band], low);
-            totals.most[band] = GREATER(totals.most[band], high);
-            totals.sum[band] += valid ? sample : 0;
-            totals.count[band] += valid ? 1.0 : 0.0;
+            totals.least[lane] = LESSER(totals.least[lane], low);
+            totals.most[lane] = GREATER(totals.most[lane], high);
+            totals.sum[lane] += valid ? sample : 0;
+            totals.count[lane] += valid ? 1.0 : 0.0;
         }
+    }
 }
 
 EVERYWHERE void add_run(const void *data, enum sample_type type, int64_t first, int64_t end, double nodata,
@@ -108,17 +115,18 @@ static void add_strip(const struct survey *survey, const struct strip *strip, in
 static bool survey_start(struct job *job, struct survey *survey, struct error *err) {
     struct scope *scope = job_task(job)->scope;
     const struct raster *raster = survey->raster;
-    size_t padded = ROUND_UP((size_t)raster->bands, 16); /* keeps threads off each other's cache lines */
+    int lanes = lanes_for(raster->bands);
+    size_t padded = ROUND_UP((size_t)lanes, 16); /* keeps threads off each other's cache lines */
     double *next = survey->nodata = SCOPE_NEW(scope, double, (1 + 4 * SHARES) * padded, err);
     if (!next)
         return false;
     for (int share = 0; share < SHARES; share++, next += 4 * padded) {
         survey->shares[share] =
             (struct totals){next + padded, next + 2 * padded, next + 3 * padded, next + 4 * padded};
-        for (int band = 0; band < raster->bands; band++) {
-            survey->nodata[band] = raster->coding[band].nodata;
-            survey->shares[share].least[band] = INFINITY;
-            survey->shares[share].most[band] = -INFINITY;
+        for (int lane = 0; lane < lanes; lane++) {
+            survey->nodata[lane] = raster->coding[lane % raster->bands].nodata;
+            survey->shares[share].least[lane] = INFINITY;
+            survey->shares[share].most[lane] = -INFINITY;
         }
     }
     if (!job_wants_output(job, "preview"))
@@ -154,12 +162,14 @@ static bool survey_strips(struct job *job, const struct survey *survey, struct e
 
 static void report_figures(json_t *report, const struct survey *survey, int band) {
     double least = INFINITY, most = -INFINITY, sum = 0, count = 0;
-    for (const struct totals *share = survey->shares; share < survey->shares + SHARES; share++) {
-        least = fmin(least, share->least[band]);
-        most = fmax(most, share->most[band]);
-        sum += share->sum[band];
-        count += share->count[band];
-    }
+    int bands = survey->raster->bands;
+    for (const struct totals *share = survey->shares; share < survey->shares + SHARES; share++)
+        for (int lane = band; lane < lanes_for(bands); lane += bands) {
+            least = fmin(least, share->least[lane]);
+            most = fmax(most, share->most[lane]);
+            sum += share->sum[lane];
+            count += share->count[lane];
+        }
     struct band_coding coding = survey->raster->coding[band];
     json_push(report, "min", json_figure((coding.scale < 0 ? most : least) * coding.scale + coding.offset));
     json_push(report, "max", json_figure((coding.scale < 0 ? least : most) * coding.scale + coding.offset));
