@@ -154,6 +154,8 @@ def test_every_operation_answers_as_openapi_says(service, validator):
             assert media in content or "*/*" in content or not reply.content
             if "json" in media and sent != "HEAD":
                 validator(content[media]["schema"] | components).validate(reply.json())
+        if path == "/drain":  # or the next operation's job would never start
+            service.request("DELETE", path).expect(200)
 
 
 def test_openapi_request_schema_agrees_with_the_server(service, validator):
