@@ -3,6 +3,7 @@
  * and its client starts again from the present state. */
 #include "api/events.h"
 
+#include "api/dismissed.h"
 #include "api/reply.h"
 #include "api/routes.h"
 #include "api/status.h"
@@ -16,7 +17,7 @@ enum {
     TEXT_AMPLE_BYTES = 32 << 10,
     SOCKET_BYTES = 64 << 10,
     BLOCK_BYTES = 16 << 10,
-    BACKLOG_MOST = 1 << 14,
+    BACKLOG_MOST = DISMISSED_PLACES,
     BACKLOG_RECENT = 256, /* a job is not noted again while it is among these */
     PAGE_JOBS = 32,
     USER_STREAMS_MOST = 64,
@@ -80,7 +81,11 @@ static int64_t *backlog_at(const struct stream *stream, size_t index) {
     return &stream->backlog[(stream->backlog_first + index) % BACKLOG_MOST];
 }
 
-static void postpone(struct stream *stream, int64_t number) {
+/* A job is always dismissed before it is deleted, unless its owner is purged. */
+static void postpone(struct stream *stream, const struct job_record *job) {
+    int64_t number = job->number;
+    if (job->status == JOB_DISMISSED)
+        dismissed_keep(&stream->request->api->dismissed, job);
     for (size_t back = 1; back <= LESSER(stream->backlog_count, BACKLOG_RECENT); back++)
         if (*backlog_at(stream, stream->backlog_count - back) == number)
             return;
@@ -102,7 +107,7 @@ void events_note(struct api *api, const struct job_record *job) {
         if (stream->size < TEXT_AMPLE_BYTES && stream->backlog_count == 0)
             add_status(stream, job);
         else
-            postpone(stream, job->number);
+            postpone(stream, job);
     }
 }
 
@@ -122,14 +127,15 @@ static void list_more(struct stream *stream) {
         end(stream);
 }
 
-/* A job that is gone by now has an end that can no longer be told. */
 static void catch_up(struct stream *stream) {
+    const struct api *api = stream->request->api;
     struct error ignored;
     struct job_record job;
     int64_t number = *backlog_at(stream, 0);
     stream->backlog_first++;
     stream->backlog_count--;
-    if (queue_get(stream->request->api->storage->queue, number, &job, &ignored) && job.number)
+    if (queue_get(api->storage->queue, number, &job, &ignored) &&
+        (job.number || dismissed_find(api->dismissed, number, &job)))
         add_status(stream, &job);
     else
         overflow(stream);
@@ -180,8 +186,12 @@ double events_turn(struct api *api) {
 
 static void close_stream(void *context) {
     struct stream *stream = context;
+    struct api *api = stream->request->api;
     LIST_REMOVE(stream, link);
-    stream->request->api->stream_count--;
+    if (--api->stream_count == 0) {
+        free(api->dismissed);
+        api->dismissed = NULL;
+    }
     free(stream->text);
     free(stream->backlog);
 }

@@ -23,6 +23,7 @@ struct api {
     LIST_HEAD(, stream) streams;
     int stream_count, streams_most;
     double streams_check; /* when events.c next looks at them all */
+    struct dismissed *dismissed;
     struct metrics metrics;
     unsigned barren_turns; /* since a request or a download last moved */
     int suspended, chores; /* the server has stopped only once both are 0 */

@@ -69,9 +69,9 @@ def test_streams_are_capped_and_departed_clients_free_theirs(service):
 
 
 @pytest.mark.slow
-def test_slow_reader_catches_up_or_is_told_to_start_again(service):
+def test_slow_reader_catches_up(service):
     blocker = service.hold("backlog")
-    with EventStream(service, receive_buffer=4096) as slow, EventStream(service, receive_buffer=4096) as lost:
+    with EventStream(service, receive_buffer=4096) as slow, EventStream(service, receive_buffer=4096) as late:
         jobs = [service.submit("act", {}) for _ in range(600)]
         for job in jobs:
             service.request("DELETE", f"/jobs/{job}").expect(200)
@@ -83,9 +83,35 @@ def test_slow_reader_catches_up_or_is_told_to_start_again(service):
             **dict.fromkeys(jobs, "dismissed"),
         }
         service.request("DELETE", f"/jobs/{jobs[-1]}").expect(200)
-        assert list(lost)[-1][0] == "overflow"
+        assert late.until(jobs[-1], "dismissed")
     service.open_gate("backlog")
     service.wait(last)
+
+
+@pytest.mark.slow
+def test_deleting_a_batch_is_told_in_full(service):
+    blocker = service.hold("batch")
+    jobs = [service.queue(label="batch") for _ in range(300)]
+    service.request("DELETE", "/jobs?label=batch").expect(200)
+    before = {status["jobID"]: status for status in service.get("/jobs?label=batch&limit=1000")["jobs"]}
+    with EventStream(service, receive_buffer=4096) as stream:
+        assert service.request("DELETE", "/jobs?label=batch&status=dismissed").json()["deleted"] == len(jobs)
+        service.open_gate("batch")
+        seen = stream.until(blocker, "successful")
+    assert {status["jobID"]: status for status in seen if status["jobID"] != blocker} == before
+
+
+@pytest.mark.slow
+def test_reader_is_told_to_start_again_when_an_end_is_lost(service):
+    user = service.add_user("purged")
+    user.hold("purged")
+    with EventStream(service, "/events?owner=*", receive_buffer=4096) as stream:
+        ended = [user.queue(label="x" * 128) for _ in range(400)]
+        service.open_gate("purged")
+        user.wait(ended[-1])
+        for path in ("/users/purged", "/users/purged?purge=true"):
+            service.request("DELETE", path)
+        assert list(stream)[-1][0] == "overflow"
 
 
 def test_stopping_ends_the_streams(tmp_path):
