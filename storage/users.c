@@ -236,6 +236,7 @@ static void write_files(void *context) {
 static void commit(void *context) {
     struct user_task *task = context;
     task->change = (struct change){.kind = CHANGE_OTHER, .apply = apply};
+    task->user->reissuing = false;
     if (task->error.kind != ERROR_NONE || task->id == USER_ADMIN)
         conclude(task);
     else
@@ -246,6 +247,13 @@ void users_start(struct user_task *task, void (*done)(void *context), void *cont
     task->done = done;
     task->context = context;
     task->moment = timestamp_now();
+    /* Two writes of admin.token could end in another order than they are taken into memory. */
+    if (task->action == USER_ISSUE_TOKEN && task->user->reissuing) {
+        error_set(&task->error, ERROR_CONFLICT, NULL,
+                  "Another request is replacing this token. The new one will be in admin.token.");
+        finish(task);
+        return;
+    }
     if (task->action == USER_ADD || task->action == USER_ISSUE_TOKEN) {
         make_token(task->token);
         users_hash(task->token, task->token_hash);
@@ -260,6 +268,7 @@ void users_start(struct user_task *task, void (*done)(void *context), void *cont
             task->id = GREATER(task->id, user->id + 1);
     } else {
         task->id = task->user->id;
+        task->user->reissuing = task->id == USER_ADMIN;
     }
     if (task->action == USER_ADD || task->id == USER_ADMIN)
         loop_offload(&task->chore, write_files, commit, task);

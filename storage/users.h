@@ -11,6 +11,7 @@ struct user {
     char name[USER_NAME_SIZE];
     int64_t created, revoked; /* timestamps; 0 when unknown, and when not revoked */
     bool purged;
+    bool reissuing;             /* the administrator's admin.token is being written */
     char token_hash[HASH_SIZE]; /* empty once revoked */
     _Atomic int64_t disk_bytes; /* see quota.h */
 };

@@ -3,6 +3,8 @@
 import contextlib
 import http.client
 import itertools
+import os
+import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -169,6 +171,28 @@ def test_new_token_ends_the_old_one_but_not_the_jobs(lab):
     user.token = token
     assert user.wait(job)["status"] == "successful"
     assert 0 < user.get("/me")["usage"]["device_seconds"] < 600
+
+
+def test_administrators_token_is_replaced_once_at_a_time(tmp_path):
+    request = "POST /users/admin/token HTTP/1.1\r\nAUTH\r\nConnection: close\r\n"
+    request += "Content-Length: 1\r\nExpect: 100-continue\r\n\r\n"
+    with StandIn(tmp_path) as lab:
+        for _ in range(20):
+            clients = [dial(lab, request) for _ in range(4)]
+            assert all(b" 100 " in client.recv(100) for client in clients)
+            # Stopped, the daemon finds all the bodies in one turn.
+            lab.process.send_signal(signal.SIGSTOP)
+            os.waitpid(lab.process.pid, os.WUNTRACED)
+            for client in clients:
+                client.sendall(b" ")
+            lab.process.send_signal(signal.SIGCONT)
+            replies = b""
+            for client in clients:
+                with client, client.makefile("rb") as reply, contextlib.suppress(ConnectionError):
+                    replies += reply.read()
+            lab.token = (lab.state / "admin.token").read_text().strip()
+            assert replies.count(b"HTTP/1.1 200") == replies.count(lab.token.encode()) == 1
+            assert lab.get("/me")["administrator"]
 
 
 def test_purge_and_restart(tmp_path):
