@@ -219,6 +219,36 @@ def test_a_form_and_its_curl_command_make_the_same_job(tab, lab, tmp_path):
     expect(tab.page.locator(".subject").first).to_have_text(f"{edited[-6:]} {HOSTILE}")
 
 
+def test_a_form_waits_for_its_upload_and_a_refusal_gives_its_cause(tab, lab, tmp_path):
+    image = lab.upload("image", b"old")
+    for name in ("image", "other"):
+        (tmp_path / name).write_bytes(b"newer")
+    tab.open(f"/run/copy?image={image}")
+    held = []
+    tab.page.route("**/files/other", lambda route, _request: held.append(route), times=1)
+    tab.drop(tab.field("others"), tmp_path / "other")
+    expect(tab.page.get_by_role("progressbar")).to_be_visible()
+    tab.button("Run").click()
+    expect(tab.field("others")).to_be_focused()
+    assert lab.get("/jobs")["jobs"] == []
+    wait_until(lambda: tab.page.title() and held, "the upload to start")[0].abort()
+    tab.button("Try again").click()
+    expect(tab.field("others")).to_have_value("/files/other")
+    lab.request("POST", "/drain").expect(200)
+    tab.button("Run").click()
+    job = tab.job()
+    assert lab.get(f"/jobs/{job}/definition")["inputs"] == {"image": image, "others": ["/files/other"]}
+
+    tab.open("/files")
+    tab.drop(tab.page.locator(".drop"), tmp_path / "image")
+    tab.button("Replace").click()
+    expect(tab.page.locator(".upload li")).to_contain_text(job)
+    lab.request("DELETE", f"/jobs/{job}").expect(200)
+    tab.button("Try again").click()
+    expect(tab.page.get_by_text("Uploaded image")).to_be_visible()
+    assert lab.request("GET", image).content == b"newer"
+
+
 def test_the_queue_is_live(tab, lab):
     tab.open("/jobs")
     queue, ended, gpu = (tab.card(name) for name in ("Queue", "Ended", "GPU 0"))

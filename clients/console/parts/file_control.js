@@ -76,8 +76,14 @@ export function fileControl(name, input, value, attributes) {
       !first && button("−", remove, { "aria-label": "Remove this file", title: "Remove this file" }),
       first && (isList || !UNSTACKED.test(name)) &&
         button("+", () => addLine("").focus(), { "aria-label": `${another}: ${name}`, title: another }));
+    let arriving = 0;
+    box.addEventListener("invalid", () => box.closest("details")?.setAttribute("open", ""));
     acceptDrops(line, async (files) => {
-      if (await startUpload("/files", files)) set(mainNames(topNames(files)).map((top) => `/files/${top}`));
+      // Meanwhile the form would send the old address, or none.
+      box.setCustomValidity("Wait for this file's upload, or stop it.");
+      arriving++;
+      const stored = await startUpload("/files", files).finally(() => --arriving || box.setCustomValidity(""));
+      if (stored) set(mainNames(topNames(files)).map((top) => `/files/${top}`));
     });
     lines.append(line);
     return box;

@@ -58,19 +58,20 @@ async function sendAll(folder, files, { overwrite, signal, show }) {
  * Lists what was not stored, and resolves to what the user wants sent again, if anything.
  * @param {HTMLElement} panel
  * @param {Refusal[]} refusals
+ * @param {boolean} replacing Whether the user has agreed to that, so that a conflict has another cause.
  * @returns {Promise<{files: Chosen[], overwrite: boolean} | null>}
  */
-function askAgain(panel, refusals) {
+function askAgain(panel, refusals, replacing) {
   /** @param {Refusal} refusal */
   const exists = ({ error }) => error instanceof Problem && error.status === 409;
-  const overwrite = refusals.every(exists);
+  const overwrite = !replacing && refusals.every(exists);
   const files = refusals.map(({ chosen }) => chosen);
   const reasons = refusals.slice(0, REFUSALS_SHOWN).map(({ chosen, error }) =>
     h("li", {}, h("b", {}, chosen.name), !overwrite && `: ${messageOf(error)}`));
   const summary = `${counted(files.length, "file")} ${overwrite ? "would replace other content" : "failed to upload"}`;
   return new Promise((resolve) => {
     fill(panel, h("p", { class: "note bad", role: "alert" }, summary), h("ul", {}, reasons), row(
-      button(overwrite ? "Replace" : "Try again", () => resolve({ files, overwrite })),
+      button(overwrite ? "Replace" : "Try again", () => resolve({ files, overwrite: overwrite || replacing })),
       button("Skip", () => resolve(null))));
   });
 }
@@ -110,7 +111,7 @@ export async function startUpload(folder, files, overwrite = false) {
     setTimeout(() => panel.remove(), 3000);
     return true;
   }
-  const again = !stopped && await askAgain(panel, refusals);
+  const again = !stopped && await askAgain(panel, refusals, overwrite);
   panel.remove();
   return again ? startUpload(folder, again.files, again.overwrite) : false;
 }
