@@ -119,6 +119,17 @@ void connections_cut(struct connections *all, int64_t user, const struct request
     }
 }
 
+size_t connections_body_bytes(const struct connections *all, int64_t user) {
+    size_t bytes = 0;
+    const struct connection *connection;
+    TAILQ_FOREACH(connection, &all->list, link) {
+        const struct request *request = connection->request;
+        if (request && request->user == user && request->body)
+            bytes += request->body_size;
+    }
+    return bytes;
+}
+
 double connections_sweep(struct connections *all) {
     double now = clock_seconds();
     if (now >= all->next_sweep) {

@@ -21,6 +21,9 @@ void connections_note_request(struct MHD_Connection *connection, struct request 
 /* Breaks off all that user's requests in progress, but for one: streams, transfers and waits alike. */
 void connections_cut(struct connections *all, int64_t user, const struct request *spared);
 
+/* The memory that the bodies of that user's requests in progress take, uploads aside. */
+size_t connections_body_bytes(const struct connections *all, int64_t user);
+
 /* Returns when to call again, by clock_seconds. */
 double connections_sweep(struct connections *all);
 

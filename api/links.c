@@ -15,8 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINK_SECONDS = 3600 };
-
 /* Only the loop comes here. */
 static const unsigned char *signing_key(void) {
     static unsigned char key[crypto_auth_KEYBYTES];
@@ -62,7 +60,7 @@ bool links_post(struct request *request, struct error *err) {
     struct place place;
     if (!open_file(request, &place, err))
         return false;
-    int64_t expiry = timestamp_now() / TIMESTAMP_SECOND + LINK_SECONDS;
+    int64_t expiry = timestamp_now() / TIMESTAMP_SECOND + 1 + request->api->options.link_seconds;
     const char *ticket = make_ticket(request, users_get(request->api->storage, request->user), expiry, err);
     return ticket &&
            reply_json(request,

@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* JSON written as it stands. */
-#define JSON_OF(...) json_loads(#__VA_ARGS__, 0, NULL)
+#define JSON_OF(...) json_loads(#__VA_ARGS__, JSON_REJECT_DUPLICATES, NULL)
 
 /* What any route may answer, beside its own replies. */
 #define COMMON_REPLIES "400 413 500 503 507"
@@ -111,9 +111,6 @@ static json_t *make_schemas(void) {
                 "balance": {"oneOf": [{"type": "string", "enum": ["equal", "device", "measured"]},
                                       {"type": "array", "items": {"type": "number", "minimum": 1e-30, "maximum": 1e30}}],
                             "description": "With `ranks`: `equal`, `device`, `measured` (the default), or a weight for each."},
-                "ranks": {"type": "integer", "minimum": 1},
-                "balance": {"oneOf": [{"type": "string", "enum": ["measured", "device", "equal"]},
-                    {"type": "array", "items": {"type": "number", "minimum": 1e-30, "maximum": 1e30}}]},
                 "save_to": {"type": "string", "pattern": "/files",
                             "description": "A folder under /files in which to keep the outputs for good."},
                 "label": {"type": "string", "minLength": 1, "maxLength": 128,

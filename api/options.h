@@ -12,7 +12,7 @@ struct api_options {
     struct endpoint listen;
     const char *tls_certificate, *tls_key; /* paths; NULL for plain HTTP */
     const char *const *cors_origins;
-    int heartbeat_seconds;
+    int heartbeat_seconds, link_seconds;
 
     const char *const *allowed_hosts;
     const char *ca_certificates; /* a path; NULL for the system's */

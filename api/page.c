@@ -59,6 +59,14 @@ static void put_operation(FILE *page, const char *path, const char *method, json
     (void)fputs("</p>\n", page);
 }
 
+static void put_path(FILE *page, const char *path, json_t *methods) {
+    const char *method;
+    json_t *operation;
+    json_object_foreach(methods, method, operation) {
+        put_operation(page, path, method, operation);
+    }
+}
+
 bool page_get(struct request *request, struct error *err) {
     JSON_SCOPED json_t *document = openapi_document(request);
     char *text = NULL;
@@ -75,15 +83,14 @@ bool page_get(struct request *request, struct error *err) {
                 "<h1>swathd API</h1>\n<p>Requests carry <code>Authorization: Bearer TOKEN</code>. "
                 "<a href=\"api\">The same as OpenAPI 3.0</a>.</p>\n",
                 page);
-    const char *path, *method;
-    json_t *methods, *operation;
-    json_object_foreach(json_object_get(document, "paths"), path, methods){
-        json_object_foreach(methods, method, operation){put_operation(page, path, method, operation);
-}
-}
-(void)fputs("</html>\n", page);
-bool written = fclose(page) == 0;
-return scope_defer(&request->scope, free, text, err) &&
-       (written || FAIL(err, ERROR_MEMORY, NULL, "The server has no memory for the page.")) &&
-       reply_text(request, MHD_HTTP_OK, MEDIA_HTML, text, err);
+    const char *path;
+    json_t *methods;
+    json_object_foreach(json_object_get(document, "paths"), path, methods) {
+        put_path(page, path, methods);
+    }
+    (void)fputs("</html>\n", page);
+    bool written = fclose(page) == 0;
+    return scope_defer(&request->scope, free, text, err) &&
+           (written || FAIL(err, ERROR_MEMORY, NULL, "The server has no memory for the page.")) &&
+           reply_text(request, MHD_HTTP_OK, MEDIA_HTML, text, err);
 }

@@ -74,7 +74,7 @@ const struct route routes[] = {
     {"GET", "/data/{path}", files_get, NULL, false,
      "getData", "Download a file from a data folder, or list a folder", "limit after", FILE_REPLIES},
     {"POST", "/links/{path}", links_post, NULL, false,
-     "makeLink", "A link that opens the file at /PATH for an hour, with no token", "", "200:object 404 409 410 422"},
+     "makeLink", "A link that opens the file at /PATH with no token, until it expires", "", "200:object 404 409 410 422"},
     {"GET", "/downloads/{path}", links_get, NULL, true,
      "getByLink", "Download the file that a link was made for", "ticket", FILE_REPLIES " 403 409 410"},
     {"GET", "/me", users_get_me, NULL, false,

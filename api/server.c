@@ -24,6 +24,8 @@
 
 enum {
     BODY_MOST_BYTES = 4 << 20,
+    BODY_SMALL_BYTES = 64 << 10,
+    USER_BODIES_MOST_BYTES = 64 << 20,
     DRAIN_MOST_BYTES = 64 << 20, /* of a refused body */
     CONNECTION_BYTES = 32 << 10, /* libmicrohttpd clears them all after each request */
     CONNECTIONS_MOST = 2048,
@@ -91,18 +93,37 @@ static bool begin(struct request *request, const char *method, struct error *err
     return check_body_size(announced_size(request), err);
 }
 
+/* A small body always passes, since the number of connections bounds those. */
+static bool check_body_room(const struct request *request, size_t size, struct error *err) {
+    return request->body_size + size <= BODY_SMALL_BYTES ||
+           connections_body_bytes(request->api->connections, request->user) + size <=
+               USER_BODIES_MOST_BYTES ||
+           FAIL(err, ERROR_QUOTA, NULL,
+                "Your requests in progress may have %d MiB together. Send this one again when some have "
+                "ended.",
+                USER_BODIES_MOST_BYTES >> 20);
+}
+
 static bool take_body(struct request *request, const char *data, size_t size, struct error *err) {
     if (!check_body_size(request->body_size + size, err))
         return false;
     /* Only a known user's body is worth keeping: no open route reads one. */
     if (!request->user)
         return true;
+    if (!check_body_room(request, size, err))
+        return false;
     char *body = realloc(request->body, request->body_size + size);
     if (!body)
         return FAIL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
     request->body = body;
     memcpy(body + request->body_size, data, size);
     return true;
+}
+
+static void refuse_body(struct request *request, const struct error *err) {
+    request->error = *err;
+    free(request->body);
+    request->body = NULL;
 }
 
 static enum MHD_Result answer(struct request *request) {
@@ -149,7 +170,7 @@ static enum MHD_Result on_body(struct request *request, const char *data, size_t
     if (request->error.kind == ERROR_NONE && request->upload)
         taken = transfer_take(request, data, *size);
     else if (request->error.kind == ERROR_NONE && !take_body(request, data, *size, &err))
-        request->error = err;
+        refuse_body(request, &err);
     request->body_size += taken;
     *size -= taken;
     return request->upload || request->body_size <= DRAIN_MOST_BYTES ? MHD_YES : MHD_NO;

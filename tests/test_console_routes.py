@@ -1,10 +1,13 @@
 """What the daemon does for the console: its files, signed links, and a job's definition."""
 
 import copy
+import time
 import urllib.parse
 import uuid
+from datetime import datetime
 
-from harness import ROOT, Server
+from harness import ROOT, Server, wait_until
+from stand_in import StandIn
 
 SOURCE = ROOT / "clients/console"
 ANONYMOUS = {"Authorization": None}
@@ -71,6 +74,16 @@ def test_a_link_ends_with_its_token(service):
     service.request("GET", second, headers=ANONYMOUS).problem(403)
 
 
+def test_a_link_expires(tmp_path):
+    with StandIn(tmp_path, "--link-expiry=1") as lab:
+        address, start = lab.upload("brief", b"1"), time.time()
+        link = lab.request("POST", f"/links{address}").json()
+        expires = datetime.fromisoformat(link["expires"]).timestamp()
+        assert start + 1 <= expires <= time.time() + 2
+        wait_until(lambda: lab.request("GET", link["href"], headers=ANONYMOUS).status == 403, "the link to expire")
+        assert time.time() >= expires
+
+
 def test_a_definition_is_the_request_that_was_made(service):
     service.upload("50% #1.mat", b"1")
     image = "/files/50%25 %231.mat"
@@ -84,6 +97,11 @@ def test_a_definition_is_the_request_that_was_made(service):
         job = service.post("copy", order, {"Prefer": "respond-async"}).expect(201).json()["jobID"]
         assert service.get(f"/jobs/{job}/definition") == order
     service.request("GET", "/jobs/absent/definition").problem(404)
+
+
+def test_each_member_of_run_has_help_for_the_form(service):
+    members = service.get("/api")["components"]["schemas"]["execute"]["properties"]["run"]["properties"]
+    assert [name for name, schema in members.items() if not schema.get("description")] == []
 
 
 def test_cancelling_can_spare_a_job_that_has_ended(service):

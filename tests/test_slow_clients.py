@@ -101,3 +101,23 @@ def test_download_of_a_file_that_is_not_in_memory(service):
         for headers, expected in (({}, LARGE), ({"Range": "bytes=4097-9000000"}, LARGE[4097:9000001])):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             assert service.request("GET", "/data/shared/large", headers=headers).content == expected
+
+
+def test_unfinished_orders_hold_bounded_memory(service):
+    user, size = service.add_user("hoarder"), 4 << 20
+    order = b'{"inputs": {}}'.ljust(size)
+    head = f"POST /processes/act/execution HTTP/1.1\r\nAUTH\r\nContent-Length: {size}\r\n\r\n"
+
+    def send(sender):
+        return sender.request("POST", "/processes/act/execution", order)
+
+    with contextlib.ExitStack() as stack:
+        # While some are still arriving, the limit may fall on one of those instead.
+        for count in range(1, 33):
+            stack.enter_context(dial(user, head)).sendall(order[:-1])
+            if count >= 16 and (reply := send(user)).status != 200:
+                break
+        assert "64 MiB" in reply.problem(429)["detail"]
+        assert user.run("act", {}).report
+        send(service).expect(200)
+    wait_until(lambda: send(user).status == 200, "the memory to be given back")
