@@ -128,9 +128,10 @@ static bool allow_mpi(const struct ruleset *rules, const struct sandbox *sandbox
 }
 
 static bool allow_user(const struct ruleset *rules, const struct sandbox *sandbox, struct error *err) {
-    /* A data folder that is not mounted must not stop the jobs that do not use it. */
+    /* A data folder that is not mounted, or whose mount has gone stale, must not stop the jobs that do not
+     * use it. */
     for (const char *const *folder = sandbox->readable; *folder; folder++)
-        if (!allow(rules, *folder, READ) && errno != ENOENT)
+        if (!allow(rules, *folder, READ) && access(*folder, F_OK) == 0)
             return refused(err, "open a folder that it is to read");
     return !sandbox->writable || allow(rules, sandbox->writable, OWN) ||
            refused(err, "open its scratch folder");

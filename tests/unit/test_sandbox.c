@@ -34,7 +34,7 @@ static int make_files(void **state) {
         mkdir("other", 0700) || mkdir("mpi", 0700))
         return -1;
     return close(creat("data/scene", 0600)) || close(creat("other/scene", 0600)) ||
-           symlink("../other/scene", "data/link");
+           symlink("../other/scene", "data/link") || symlink("unreachable", "unreachable");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
@@ -74,7 +74,8 @@ static int act(const struct attempt *attempt) {
 }
 
 static int attempt_confined(const struct attempt *attempt) {
-    struct sandbox sandbox = {(const char *[]){"data", "unmounted", NULL}, "scratch", .gpu = attempt->gpu};
+    struct sandbox sandbox = {(const char *[]){"data", "unmounted", "unreachable", NULL}, "scratch",
+                              .gpu = attempt->gpu};
     sandbox.mpi_folder = attempt->is_rank ? "mpi" : NULL;
     if (!sandbox_enter(&sandbox, &(struct error){0}) ||
         (attempt->is_on_one_host && !sandbox_leave_network(&(struct error){0})))
