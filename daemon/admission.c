@@ -61,26 +61,42 @@ static int64_t kept_by_others(const struct scheduler *scheduler, const struct de
     return kept;
 }
 
-static int64_t room_beside(const struct scheduler *scheduler, enum memory memory, const struct device *source,
-                           const struct device_claim *claim) {
-    if (!claim->need[memory] || source_of(scheduler, memory, claim->device) != source)
-        return INT64_MAX;
-    int64_t room = source->limit - claim->need[memory];
+static bool is_asking(const struct attempt *attempt) {
+    return attempt->worker && attempt->ask.bytes;
+}
+
+static const struct device *source_asked(const struct scheduler *scheduler, const struct attempt *attempt) {
+    return source_of(scheduler, attempt->ask.memory, attempt->worker->device);
+}
+
+/* What is left for the jobs that pass one which has waited for so many bytes since then. */
+static int64_t room_beside(const struct scheduler *scheduler, const struct device *source, int64_t bytes,
+                           double since) {
+    int64_t room = source->limit - bytes;
     EACH_ATTEMPT (attempt, scheduler)
-        room -= attempt->passed ? granted_from(attempt, source) : 0;
-    return memory == MEMORY_HOST ? room - kept_by_others(scheduler, NULL, 0) : room;
+        room -= attempt->since > since ? granted_from(attempt, source) : 0;
+    return source->is_gpu ? room : room - kept_by_others(scheduler, NULL, 0);
 }
 
 int64_t admission_room(const struct scheduler *scheduler, enum memory memory, const struct device *device,
-                       int64_t owner, int claims) {
+                       int64_t owner, double since) {
     const struct device *source = source_of(scheduler, memory, device);
     int64_t room = source->limit - admission_reserved(scheduler, source);
     if (memory == MEMORY_HOST)
         room -= kept_by_others(scheduler, device, owner);
-    for (int i = 0; i < claims; i++) {
-        int64_t beside = room_beside(scheduler, memory, source, &scheduler->claims[i]);
-        room = LESSER(room, beside);
+    for (int i = 0; i < scheduler->claim_count; i++) {
+        const struct device_claim *claim = &scheduler->claims[i];
+        if (claim->since < since && claim->need[memory] &&
+            source_of(scheduler, memory, claim->device) == source) {
+            int64_t beside = room_beside(scheduler, source, claim->need[memory], claim->since);
+            room = LESSER(room, beside);
+        }
     }
+    EACH_ATTEMPT (paused, scheduler)
+        if (is_asking(paused) && paused->ask.since < since && source_asked(scheduler, paused) == source) {
+            int64_t beside = room_beside(scheduler, source, paused->ask.bytes, paused->ask.since);
+            room = LESSER(room, beside);
+        }
     return GREATER(room, 0);
 }
 
@@ -105,15 +121,11 @@ static void answer(struct attempt *attempt, int64_t bytes) {
     (void)worker_send(attempt->worker, message);
 }
 
-static bool is_asking(const struct attempt *attempt) {
-    return attempt->worker && attempt->ask.bytes;
-}
-
 static void try_to_grant(const struct scheduler *scheduler, struct attempt *attempt) {
     const struct device *device = attempt->worker->device;
     enum memory memory = attempt->ask.memory;
-    int64_t most = attempt->granted[memory] + admission_room(scheduler, memory, device, attempt->job.owner,
-                                                             attempt->passed ? scheduler->claim_count : 0);
+    int64_t most = attempt->granted[memory] +
+                   admission_room(scheduler, memory, device, attempt->job.owner, attempt->since);
     int64_t asked = attempt->ask.bytes;
     if (asked > most)
         return;
@@ -123,28 +135,51 @@ static void try_to_grant(const struct scheduler *scheduler, struct attempt *atte
     admission_shed(scheduler);
 }
 
-/* Whether it could not be granted even if every job that is not waiting too came to its end. */
-static bool is_hopeless(const struct scheduler *scheduler, const struct attempt *attempt) {
-    const struct device *source = source_of(scheduler, attempt->ask.memory, attempt->worker->device);
-    int64_t room = source->limit;
-    EACH_ATTEMPT (other, scheduler)
-        room -= other != attempt && is_asking(other) ? granted_from(other, source) : 0;
-    return attempt->ask.bytes > room;
+static bool is_stuck(const struct attempt *attempt) {
+    return is_asking(attempt) && attempt->ask.stuck;
 }
 
-/* The list has the newest first, so where jobs wait for one another, the one with least to lose gives way. */
+static bool fits_beside_the_stuck(const struct scheduler *scheduler, const struct attempt *attempt) {
+    const struct device *source = source_asked(scheduler, attempt);
+    int64_t room = source->limit;
+    EACH_ATTEMPT (other, scheduler)
+        room -= other != attempt && is_stuck(other) ? granted_from(other, source) : 0;
+    return attempt->ask.bytes <= room;
+}
+
+/* Of the jobs that wait for one another, the newest, which has least to lose; or NULL. A job that can be
+ * granted once others have ended will end too, so it holds up nobody for good. */
+static struct attempt *find_deadlocked(const struct scheduler *scheduler) {
+    EACH_ATTEMPT (attempt, scheduler)
+        attempt->ask.stuck = true;
+    for (bool freed = true; freed;) {
+        freed = false;
+        EACH_ATTEMPT (attempt, scheduler)
+            if (is_stuck(attempt) && fits_beside_the_stuck(scheduler, attempt)) {
+                attempt->ask.stuck = false;
+                freed = true;
+            }
+    }
+    EACH_ATTEMPT (attempt, scheduler)
+        if (is_stuck(attempt))
+            return attempt;
+    return NULL;
+}
+
 double admission_answer(struct scheduler *scheduler) {
     double now = clock_seconds(), next = INFINITY;
     EACH_ATTEMPT (attempt, scheduler) {
         if (is_asking(attempt))
             try_to_grant(scheduler, attempt);
-        if (!is_asking(attempt))
-            continue;
-        if (attempt->ask.until <= now || is_hopeless(scheduler, attempt))
+        if (is_asking(attempt) &&
+            (attempt->ask.until <= now || attempt->ask.bytes > source_asked(scheduler, attempt)->limit))
             answer(attempt, 0);
-        else
-            next = LESSER(next, attempt->ask.until);
     }
+    for (struct attempt *attempt; (attempt = find_deadlocked(scheduler));)
+        answer(attempt, 0);
+    EACH_ATTEMPT (attempt, scheduler)
+        if (is_asking(attempt))
+            next = LESSER(next, attempt->ask.until);
     return next;
 }
 

@@ -19,7 +19,9 @@ struct attempt_listener {
 struct ask {
     enum memory memory;
     int64_t bytes; /* the total; 0 when it asks for nothing */
+    double since;  /* jobs that start later may take only what it will leave */
     double until;  /* then it is refused */
+    bool stuck;    /* it needs memory of jobs that are stuck too */
 };
 
 /* Why a job that nobody cancelled is being stopped. */
@@ -40,7 +42,7 @@ struct attempt {
 
     int64_t granted[MEMORY_COUNT];
     struct ask ask;
-    bool passed; /* it started ahead of a job that had staked a claim */
+    double since; /* when it staked its claim, or else started; it heeds only earlier claims and asks */
 
     int progress; /* percent */
     char message[256];

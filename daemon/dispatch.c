@@ -14,9 +14,10 @@ struct bid {
     struct scheduler *scheduler;
     struct account *account;
     struct job_record job;
-    int claims; /* how many it must heed: all, or those older than its own */
+    double since; /* that of its own claim, or now; it heeds earlier claims */
     struct delay delay;
     struct device_claim claim; /* what it would claim */
+    int64_t claim_room;        /* on that claim's device */
 };
 
 static int claim_index(const struct scheduler *scheduler, int64_t number) {
@@ -38,7 +39,8 @@ static void stake_claim(const struct bid *bid) {
     for (int i = 0; i < scheduler->claim_count; i++)
         if (scheduler->claims[i].track == bid->claim.track)
             return;
-    scheduler->claims[scheduler->claim_count++] = bid->claim;
+    scheduler->claims[scheduler->claim_count] = bid->claim;
+    scheduler->claims[scheduler->claim_count++].since = clock_seconds();
 }
 
 /* These two take the job out of its line, unless the daemon has no memory. */
@@ -55,7 +57,7 @@ static void start(const struct bid *bid, struct worker *worker) {
             worker_retire(worker);
         return;
     }
-    attempt->passed = bid->claims > 0;
+    attempt->since = bid->since;
     if (!worker->has_ranks)
         admission_needs(bid->scheduler, &bid->job, worker->device, attempt->granted);
     if (bid->job.need_device && worker->device->is_gpu)
@@ -78,7 +80,7 @@ static enum obstacle obstacle_to_slot(const struct bid *bid, const struct device
     const struct pool *pool = &bid->scheduler->pool;
     const struct worker *ranks = pool_ranks(pool), *own = pool_find(pool, device, bid->job.owner);
     uint64_t held = ranks ? ranks->held : 0;
-    for (int i = 0; i < bid->claims; i++)
+    for (int i = 0; i < bid->scheduler->claim_count && bid->scheduler->claims[i].since < bid->since; i++)
         held |= bid->scheduler->claims[i].held;
     if (pool_is_held(pool, device, held))
         return OBSTACLE_RANKS;
@@ -94,7 +96,7 @@ static struct delay delay_on(const struct bid *bid, struct device *device,
                           .device = (int)(device - pool->devices)};
     for (enum memory memory = 0; memory < MEMORY_COUNT && !delay.obstacle && needs[memory]; memory++) {
         delay.need = needs[memory];
-        delay.room = admission_room(bid->scheduler, memory, device, bid->job.owner, bid->claims);
+        delay.room = admission_room(bid->scheduler, memory, device, bid->job.owner, bid->since);
         if (delay.need > delay.room)
             delay.obstacle = memory == MEMORY_HOST ? OBSTACLE_HOST_MEMORY : OBSTACLE_DEVICE_MEMORY;
     }
@@ -114,13 +116,24 @@ static int cost_of(const struct bid *bid, const struct device *device) {
     return 2 * load + !(worker && worker->state == WORKER_READY);
 }
 
+/* Only memory that our own jobs hold is worth a claim. One lasts while its GPU is being measured, but not
+ * once another program proves to fill it. */
 static void note_delay(struct bid *bid, struct delay delay, const int64_t needs[MEMORY_COUNT]) {
-    if (delay.obstacle < bid->delay.obstacle ||
-        (delay.obstacle == bid->delay.obstacle && delay.room <= bid->delay.room))
-        return;
-    bid->delay = delay;
-    bid->claim.device = &bid->scheduler->pool.devices[delay.device];
-    memcpy(bid->claim.need, needs, sizeof bid->claim.need);
+    struct scheduler *scheduler = bid->scheduler;
+    const struct device *device = &scheduler->pool.devices[delay.device];
+    if (delay.obstacle > bid->delay.obstacle ||
+        (delay.obstacle == bid->delay.obstacle && delay.room > bid->delay.room))
+        bid->delay = delay;
+    if (delay.obstacle == OBSTACLE_FOREIGN) {
+        int own = claim_index(scheduler, bid->job.number);
+        if (own < scheduler->claim_count && scheduler->claims[own].device == device && health_is_full(device))
+            drop_claim(scheduler, bid->job.number);
+    } else if (delay.obstacle >= OBSTACLE_HOST_MEMORY &&
+               (!bid->claim.device || delay.room > bid->claim_room)) {
+        bid->claim.device = device;
+        bid->claim_room = delay.room;
+        memcpy(bid->claim.need, needs, sizeof bid->claim.need);
+    }
 }
 
 /* NULL with a delay when the job must wait; and with none, but an error, when no device can run it. */
@@ -165,9 +178,7 @@ static void place(struct bid *bid) {
     }
     if (!bid->delay.obstacle)
         fail(bid, &err);
-    else if (bid->delay.obstacle == OBSTACLE_FOREIGN)
-        drop_claim(bid->scheduler, bid->job.number);
-    else if (bid->delay.obstacle >= OBSTACLE_HOST_MEMORY && (bid->job.need_host || bid->job.need_device))
+    else if (bid->claim.device && (bid->job.need_host || bid->job.need_device))
         stake_claim(bid);
 }
 
@@ -208,6 +219,10 @@ static void place_ranks(struct bid *bid) {
             stake_claim(bid);
         return;
     }
+    /* Idle workers keep part of their GPU, which the ranks count on. */
+    EACH_DEVICE (device, pool)
+        if (device->is_gpu && pool_is_held(pool, device, plan.held))
+            health_measure(pool, device);
     struct worker *worker = pool_start_ranks(pool, &plan, bid->job.owner, &err);
     if (worker)
         start(bid, worker);
@@ -226,7 +241,10 @@ static bool read_job(struct scheduler *scheduler, int64_t number, struct job_rec
 
 /* A delay with no obstacle means that the job has left its line, or should. */
 static struct delay try_job(struct scheduler *scheduler, int64_t number) {
-    struct bid bid = {scheduler, .claims = claim_index(scheduler, number), .delay.job = number};
+    int own = claim_index(scheduler, number);
+    struct bid bid = {scheduler,
+                      .since = own < scheduler->claim_count ? scheduler->claims[own].since : clock_seconds(),
+                      .delay.job = number};
     int quota = scheduler->pool.settings->quota_running;
     if (!scheduler_find(scheduler, number) && read_job(scheduler, number, &bid.job)) {
         bid.account = account_find(scheduler->accounts, bid.job.owner);

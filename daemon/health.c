@@ -14,6 +14,10 @@ bool health_is_broken(const struct device *device) {
     return device->failed_starts >= START_ATTEMPTS;
 }
 
+bool health_is_full(const struct device *device) {
+    return device->crowded || clock_seconds() < device->full_until;
+}
+
 void health_note_ready(struct device *device) {
     if (health_is_broken(device) || device->crowded)
         log_line("workers start on %s again", device->id);
@@ -85,7 +89,7 @@ double health_probe(struct pool *pool, double now) {
     return next;
 }
 
-static void measure(const struct pool *pool, const struct device *device) {
+void health_measure(const struct pool *pool, const struct device *device) {
     JSON_SCOPED json_t *message = json_pack("{ss}", "type", "trim");
     EACH_WORKER (worker, pool)
         if (worker->device == device && !worker->trimming)
@@ -96,6 +100,13 @@ void health_note_measured(struct worker *worker, int64_t free_bytes) {
     worker->trimming = false;
     worker->device->free_bytes = GREATER(free_bytes, 0);
     worker->device->measured_until = clock_seconds() + HEALTH_MEASURE_SECONDS;
+}
+
+static bool is_being_measured(const struct pool *pool, const struct device *device) {
+    EACH_WORKER (worker, pool)
+        if (worker->device == device && worker->trimming)
+            return true;
+    return false;
 }
 
 /* Other users' idle workers go only if that may be enough. */
@@ -119,11 +130,14 @@ bool health_has_free(struct pool *pool, struct device *device, int64_t owner, in
     if (!bytes)
         return true;
     if (now >= device->measured_until) {
-        measure(pool, device);
+        health_measure(pool, device);
         return false;
     }
     if (bytes <= device->free_bytes)
         return true;
+    if (is_being_measured(pool,
+                          device)) /* what is missing may be with a worker that has yet to give it back */
+        return false;
     device->full_until = now + FULL_SECONDS;
     make_room(pool, worker, bytes - device->free_bytes);
     return false;
@@ -133,7 +147,7 @@ json_t *health_describe(const struct pool *pool, const struct device *device, in
     int workers = 0;
     EACH_WORKER (worker, pool)
         workers += worker->device == device && worker->state == WORKER_READY && !worker->has_ranks;
-    bool broken = health_is_broken(device), full = device->crowded || clock_seconds() < device->full_until;
+    bool broken = health_is_broken(device), full = health_is_full(device);
     const char *health = full ? "full" : "ok";
     const char *problem = full ? "Jobs wait for memory that another program holds." : NULL;
     json_t *entry = json_deep_copy(device->description);

@@ -7,6 +7,8 @@
 static const double HEALTH_MEASURE_SECONDS = 0.5;
 
 bool health_is_broken(const struct device *device);
+/* Whether another program has lately proved to hold memory that a job or a new worker needs. */
+bool health_is_full(const struct device *device);
 
 void health_note_ready(struct device *device);
 void health_note_failed_start(struct device *device, const char *cause);
@@ -18,6 +20,8 @@ double health_probe(struct pool *pool, double now);
 /* Whether the GPU is known to have so many bytes free for a worker of that user. If not, it sets about
  * finding out or making room, and is to be asked again. */
 bool health_has_free(struct pool *pool, struct device *device, int64_t owner, int64_t bytes);
+/* Has the GPU's workers give back what they keep between jobs, and say what is then free. */
+void health_measure(const struct pool *pool, const struct device *device);
 void health_note_measured(struct worker *worker, int64_t free_bytes);
 
 /* A device's entry in /devices. */

@@ -9,6 +9,7 @@
 struct device_claim {
     int64_t job; /* its number */
     enum track track;
+    double since;
     const struct device *device;
     int64_t need[MEMORY_COUNT];
     uint64_t held; /* the devices that a job on ranks needs empty */
@@ -65,14 +66,14 @@ struct worker_listener supervision_listener(struct scheduler *scheduler);
 /* scratch.c: bounds the running jobs' files, and returns when to call again. */
 double scratch_turn(struct scheduler *scheduler, double now);
 
-/* admission.c: who holds how much memory. A job must heed the first `claims` claims. */
+/* admission.c: who holds how much memory. A job must heed the claims and asks from before `since`. */
 void admission_needs(const struct scheduler *scheduler, const struct job_record *job,
                      const struct device *device, int64_t needs[MEMORY_COUNT]);
 /* The most that such a job could ever hold: on any device of that kind. */
 int64_t admission_most(const struct scheduler *scheduler, enum memory memory);
 int64_t admission_reserved(const struct scheduler *scheduler, const struct device *device);
 int64_t admission_room(const struct scheduler *scheduler, enum memory memory, const struct device *device,
-                       int64_t owner, int claims);
+                       int64_t owner, double since);
 /* Retires idle workers while they keep the host's memory over its limit. */
 void admission_shed(const struct scheduler *scheduler);
 /* Answers the running jobs that have asked for more, and returns when to call again. */

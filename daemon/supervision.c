@@ -157,8 +157,9 @@ static bool hear_reserve(struct scheduler *scheduler, struct attempt *attempt, c
     int64_t bytes = json_integer_value(json_object_get(message, "bytes"));
     if (memory == MEMORY_COUNT || (memory == MEMORY_DEVICE && !attempt->worker->device->is_gpu))
         return false;
+    double now = clock_seconds();
     attempt->ask =
-        (struct ask){memory, CLAMP(bytes, 1, ASK_MOST_BYTES), 2 * clock_seconds() - attempt->sent_at};
+        (struct ask){memory, CLAMP(bytes, 1, ASK_MOST_BYTES), now, .until = 2 * now - attempt->sent_at};
     scheduler->dispatch_at = 0;
     return true;
 }

@@ -3,6 +3,7 @@
 STAND_IN_GPUS is the number of GPUs. STAND_IN_SIGNS is a folder in which a test leaves signs, as files:
 `gate-NAME` lets the jobs at that gate go on, and `broken-DEVICE` or `dead-DEVICE` spoils a worker's start.
 `free-DEVICE` holds the MiB that another program leaves of a GPU; with none, no worker starts on it.
+A worker leaves `trimmed-DEVICE` there once it has been told to give back its memory.
 """
 
 import argparse
@@ -34,6 +35,7 @@ def process(name, prefers, inputs):
     media = {"image": [TIFF, "application/zip"], "preview": ["image/png"], "report": ["application/json"]}
     outputs = [{"name": key, "description": f"The {key}.", "media": value} for key, value in media.items()]
     return {"id": name, "title": name.title(), "description": "A test.", "prefers": prefers} | {
+        "distributed": True,
         "inputs": inputs,
         "outputs": outputs,
     }
@@ -109,6 +111,7 @@ class Worker:
             elif message["type"] == "cores":
                 self.cores = message["count"]
             elif message["type"] == "trim":
+                (SIGNS / f"trimmed-{self.device}").touch()
                 self.send("trimmed", free=free_bytes(self.device))
             elif message["type"] == "run":
                 self.grants[message["job"]] = message["grants"] = queue.SimpleQueue()

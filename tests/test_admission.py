@@ -57,15 +57,79 @@ def test_running_jobs_that_wait_for_each_other_both_finish(capped):
     assert capped.device("cpu")["memory_reserved"] == 0
 
 
+def let_jobs_run_long(service, count):
+    """A job pauses for as long as it has run, so this is the time that the test then has."""
+    wait_until(lambda: service.get("/me")["usage"]["recent_device_seconds"] > 4 * count, "the jobs to run a while")
+
+
+def pause(service, job, gate):
+    service.open_gate(gate)
+    wait_until(lambda: "Paused until it can have" in service.get(f"/jobs/{job}").get("message", ""), "the pause")
+
+
 @pytest.mark.slow
-def test_job_that_has_run_long_pauses_for_memory_rather_than_start_again(capped):
-    capped.hold("first", host_mib=6000)
+def test_job_that_has_run_long_pauses_for_memory_and_newcomers_leave_it_room(capped):
+    capped.hold("first", host_mib=4500)
     job = capped.hold("gate", later_mib=6000)
-    wait_until(lambda: capped.get("/me")["usage"]["recent_device_seconds"] > 6, "the job to have run for a while")
-    capped.open_gate("gate")
-    wait_until(lambda: "Paused until it can have 5.9 GiB" in capped.get(f"/jobs/{job}")["message"], "the pause")
+    let_jobs_run_long(capped, 2)
+    pause(capped, job, "gate")
+    assert "5.9 GiB of host memory" in capped.get(f"/jobs/{job}")["message"]
+    rival = capped.queue({"host_mib": 4500, "gate": "never"})
+    capped.wait_for_reason(rival, "Waiting for host memory")
+    capped.run("act", {"host_mib": 1000})
     capped.open_gate("first")
     assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 1)
+    capped.wait_at_gate(rival)
+
+
+@pytest.mark.slow
+def test_paused_job_is_not_thrown_back_for_another_that_will_go_on(capped):
+    capped.hold("first", host_mib=5000)
+    older = capped.hold("older", later_mib=9000)
+    newer = capped.hold("newer", host_mib=2000, later_mib=6000)
+    let_jobs_run_long(capped, 3)
+    pause(capped, older, "older")
+    pause(capped, newer, "newer")
+    capped.open_gate("first")
+    assert [(capped.wait(job)["status"], capped.starts(job)) for job in (older, newer)] == [("successful", 1)] * 2
+
+
+def test_running_job_does_not_yield_to_a_later_one_that_waits_for_it(capped):
+    capped.hold("first", host_mib=6000)
+    earlier = capped.queue({"host_mib": 6000})
+    capped.wait_for_reason(earlier, "Waiting for host memory")
+    job = capped.hold("gate", host_mib=2000, later_mib=4000)
+    capped.open_gate("first")
+    capped.wait(earlier)
+    later = capped.queue({"host_mib": 9000})
+    capped.wait_for_reason(later, "Waiting for host memory")
+    capped.open_gate("gate")
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 1)
+    assert capped.wait(later)["status"] == "successful"
+
+
+def test_job_keeps_its_place_while_the_gpu_is_measured(capped):
+    capped.hold("first", device_mib=8000)
+    large = capped.queue({"device_mib": 15872})
+    capped.wait_for_reason(large, "Waiting for GPU memory")
+    rival = capped.queue({"gate": "never"})
+    capped.wait_for_reason(rival, "Waiting for GPU memory")
+    capped.open_gate("first")
+    capped.wait_at_gate(rival)
+    assert capped.get(f"/jobs/{large}")["status"] == "successful"
+
+
+def test_job_is_not_starved_on_one_gpu_while_another_program_fills_the_other(tmp_path):
+    with StandIn(tmp_path, gpus=2) as service:
+        leave_free(service, "GPU-1", 1024)
+        service.hold("first", device_mib=8000)
+        large = service.queue({"device_mib": 12000})
+        service.wait_for_reason(large, "another program leaves")
+        rival = service.queue({"device_mib": 6000, "gate": "never"})
+        service.wait_for_reason(rival, "GPU memory")
+        service.open_gate("first")
+        service.wait_at_gate(rival)
+        assert service.wait(large)["status"] == "successful"
 
 
 def test_any_mix_of_needs_ends_within_the_limits(capped):
@@ -112,6 +176,11 @@ def test_gpu_too_full_for_a_worker_is_not_broken(tmp_path):
         leave_free(service, "GPU-0", 5000)
         assert (service.wait(job)["status"], service.starts(job)) == ("successful", 1)
         assert service.device("GPU-0")["health"] == "ok"
+
+
+def test_idle_workers_give_back_a_gpu_that_ranks_will_use(capped):
+    capped.queue(ranks=1)
+    wait_until((capped.signs / "trimmed-GPU-0").exists, "the idle worker to be told")
 
 
 def test_idle_workers_make_room(capped):
