@@ -194,7 +194,11 @@ static json_t *read_input(struct request *request, const json_t *input, json_t *
     bool list = json_is_true(json_object_get(input, "list"));
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
     if (!list && count != 1)
-        return FAIL_NULL(err, ERROR_INPUT, field, "\"%s\" takes one value, not a list of %zu.", field, count);
+        return FAIL_NULL(err, ERROR_INPUT, field, "\"%s\" takes one value, not a list of %zu.%s", field,
+                         count,
+                         count && strcmp(field, "image") == 0
+                             ? " To join files as the bands of one image, give {\"stack\": [...]}."
+                             : "");
     if (count == 0 || count > LIST_MOST)
         return FAIL_NULL(err, ERROR_INPUT, field, "\"%s\" takes from 1 to %d values, not %zu.", field,
                          LIST_MOST, count);

@@ -116,9 +116,13 @@ static const json_t *read_process(struct request *request, const char *field, co
                      inputs_hint(scheduler_processes(request->api->scheduler), "id", id).text);
 }
 
-/* The first file that the step asks for or, if it names none, that its process lists. */
-static const char *passed_output(const json_t *process, const json_t *value) {
+/* The first file that the step asks for. If it names none, the model where one is wanted, and otherwise the
+ * first that its process lists. */
+static const char *passed_output(const json_t *process, const char *field, const json_t *value) {
     json_t *wanted = json_object_get(value, "outputs");
+    if (!json_object_size(wanted) && strcmp(field, "model") == 0 &&
+        json_find(json_object_get(process, "outputs"), "name", field))
+        return field;
     const char *name = json_member_text(json_array_get(json_object_get(process, "outputs"), 0), "name");
     for (void *at = json_object_iter(wanted); at; at = json_object_iter_next(wanted, at)) {
         name = json_object_iter_key(at);
@@ -150,7 +154,7 @@ const char *pipeline_nest(struct request *request, const char *field, const json
     const json_t *process = read_process(request, field, value, err);
     if (!process)
         return NULL;
-    const char *id = read_job(request, process, value, err), *output = passed_output(process, value);
+    const char *id = read_job(request, process, value, err), *output = passed_output(process, field, value);
     if (!id)
         blame_step(request->pipeline, field, process, err);
     if (!id || (strcmp(output, "report") == 0 && !refuse_report(field, err)))

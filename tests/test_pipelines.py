@@ -423,3 +423,10 @@ def test_calibrate_register_reduce_and_classify_in_one_request(server, samples, 
     assert len(np.unique(together.raster("classes"))) > 8
     for output_name in ("classes", "confidence"):
         np.testing.assert_array_equal(together.raster(output_name), apart.raster(output_name))
+
+
+def test_a_nested_reduction_passes_its_model_to_project(server, folder):
+    np.save((folder / "a.npy").path, np.random.default_rng(0).random((6, 7, 4)))
+    inputs = {"image": folder / "a.npy", "components": 2}
+    projected = server.run("project", {"image": inputs["image"], "model": {"process": "pca", "inputs": inputs}})
+    assert np.allclose(projected.raster("image"), server.run("pca", inputs).raster("image"), atol=1e-4)

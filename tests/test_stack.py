@@ -71,3 +71,8 @@ def test_bad_stacks(server, folder):
     problem = server.refuse("project", {"image": first, "model": {"stack": [first]}})
     assert (problem["field"], "stack(" in problem["detail"]) == ("model", True)
     assert inspect(server, {"stack": [folder / "small.tif"] * 1000}).report["bands"] == 1000
+
+
+def test_a_bare_list_is_told_of_stacks(server, folder):
+    np.save((folder / "a.npy").path, np.eye(3))
+    assert '{"stack": [...]}' in server.refuse("inspect", {"image": [folder / "a.npy"] * 2})["detail"]
