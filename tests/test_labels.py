@@ -182,6 +182,28 @@ def test_one_file_labels_every_tile_and_names_keep_their_numbers(server, folder)
     assert report["overall_accuracy"] == 1
 
 
+@pytest.mark.parametrize("kind", ["Polygon", "Point"])
+def test_tiles_find_their_shapes_in_the_order_of_the_file(server, folder, kind):
+    """Wrong shapes come first, large and small, so that only the file's order gives the truth."""
+    (folder / "tiles").path.mkdir()
+    for row, column in np.ndindex(3, 3):
+        part = CUBE[8 * row : 8 * row + 8, 10 * column : 10 * column + 10]
+        save_tiff((folder / "tiles" / f"{row}{column}.tif").path, part, extratags=placed(*ground(10 * column, 8 * row)))
+    points = [(ground(column + 0.5, row + 0.5), TRUTH[row, column]) for row, column in np.argwhere(TRUTH)]
+    wrong = [feature("Polygon", [square(6, 0, 24)], 2), *(feature("Point", at, 7) for at, _ in points)]
+    right = polygons() if kind == "Polygon" else [feature("Point", at, number) for at, number in points]
+    labels = save_geojson(folder / "a.geojson", wrong + right)
+    report = server.run("svm-train", order(folder / "tiles", labels, class_field="code")).report
+    assert report["training_pixels"] == np.count_nonzero(TRUTH)
+    counts = {entry["class"]: entry["training_pixels"] for entry in report["per_class"]}
+    assert counts == {number: np.count_nonzero(number == TRUTH) for number in NAMES}
+
+
+def test_shapes_in_another_format_are_told_which_are_read(server, folder, image):
+    (folder / "a.kml").path.write_text("<kml></kml>")
+    assert "GeoJSON, a GeoPackage" in server.refuse("svm-train", order(image, folder / "a.kml"))["detail"]
+
+
 def test_names_are_not_matched_with_bare_numbers(server, folder, image):
     """By their bytes, crops would be 1 and water 3: the reverse of the raster's numbers."""
     np.save((folder / "a.npy").path, np.searchsorted([0, *NAMES], TRUTH) * (np.arange(24) < 12)[:, None])

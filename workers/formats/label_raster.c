@@ -159,6 +159,12 @@ static bool refuse_grid(const struct raster *labels, const struct raster *image,
 bool labels_read_raster(struct label_reader *reader, struct error *err) {
     const struct raster *image = reader->image;
     struct raster *raster = raster_open_plane(reader->scope, reader->file, image, err);
+    if (!raster && name_has_extension(file_name(reader->file),
+                                      (const char *[]){".kml", ".kmz", ".gml", ".fgb", ".dbf", NULL}))
+        return FAIL(err, ERROR_FILE, reader->file->field,
+                    "%s cannot be read as labels. Give polygons or points as GeoJSON, a GeoPackage or a "
+                    "shapefile's .shp.",
+                    reader->file->address);
     if (!raster)
         return false;
     bool same_grid =

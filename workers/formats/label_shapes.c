@@ -6,6 +6,7 @@
 #include "workers/formats/shapes.h"
 
 #include <cpl_conv.h>
+#include <cpl_quad_tree.h>
 #include <gdal.h>
 #include <gdal_alg.h>
 #include <math.h>
@@ -13,18 +14,34 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_SHARED = 8 };
+
 struct shapes {
-    struct label_reader *reader;
-    OGRLayerH layer;
+    struct scope *scope;
+    struct label_reader *reader; /* of the present image */
+    OGRLayerH layer;             /* open only while the first image is labelled */
     int field;
     OGRCoordinateTransformationH projection; /* into the image's CRS, or NULL */
     struct box image_extent, own_extent;
-    json_t *values; /* each text in the field, with its class number once that is settled */
-    /* Those that may touch the image: */
+    json_t *values;     /* each text in the field, with its class number once that is settled */
+    const char **names; /* by class number, or NULL where the field holds numbers */
+    /* Those that may touch the image or, in a shared file, all that have a place in its CRS: */
     OGRGeometryH *geometries;
     json_t **classes; /* members of `values` */
     int count, capacity;
     int64_t unclassed, outside;
+    struct box kept_extent;
+    CPLQuadTree *index; /* of a shared file; it holds pointers into `geometries` */
+};
+
+/* A file is kept once for each CRS of the images. The oldest gives way, which bounds the memory. */
+struct shared_shapes {
+    struct shared_file {
+        struct scope scope;
+        const char *key;
+        struct shapes *shapes; /* or NULL */
+    } files[MOST_SHARED];
+    int next;
 };
 
 static void release_shapes(void *object) {
@@ -33,6 +50,8 @@ static void release_shapes(void *object) {
         OGR_G_DestroyGeometry(shapes->geometries[i]);
     if (shapes->projection)
         OCTDestroyCoordinateTransformation(shapes->projection);
+    if (shapes->index)
+        CPLQuadTreeDestroy(shapes->index);
     json_decref(shapes->values);
 }
 
@@ -71,17 +90,25 @@ static bool has_line(OGRGeometryH geometry) {
     return has;
 }
 
-/* Keeps a copy, in the image's CRS, unless it lies clear of the image. */
+static struct box joined(struct box a, struct box b) {
+    return (struct box){fmin(a.left, b.left), fmin(a.top, b.top), fmax(a.right, b.right),
+                        fmax(a.bottom, b.bottom)};
+}
+
+/* Keeps a copy, in the image's CRS, unless it lies clear of the only image. */
 static void keep(struct shapes *shapes, OGRGeometryH original, json_t *class) {
-    struct box own = extent_of(original), *all = &shapes->own_extent, image = shapes->image_extent;
-    *all = (struct box){fmin(all->left, own.left), fmin(all->top, own.top), fmax(all->right, own.right),
-                        fmax(all->bottom, own.bottom)};
+    struct box own = extent_of(original), image = shapes->image_extent;
+    shapes->own_extent = joined(shapes->own_extent, own);
     OGRGeometryH geometry = OGR_G_GetLinearGeometry(original, 0, NULL);
     bool placed =
         geometry && (!shapes->projection || OGR_G_Transform(geometry, shapes->projection) == OGRERR_NONE);
     own = placed ? extent_of(geometry) : own;
-    if (placed && isfinite(box_area(own)) && own.left <= image.right && own.right >= image.left &&
-        own.top <= image.bottom && own.bottom >= image.top) {
+    bool touches = own.left <= image.right && own.right >= image.left && own.top <= image.bottom &&
+                   own.bottom >= image.top;
+    if (placed && isfinite(own.left + own.top + own.right + own.bottom) && isfinite(box_area(own)) &&
+        (touches || shapes->reader->options->shared)) {
+        OGR_G_AssignSpatialReference(geometry, NULL); /* it may outlast its layer */
+        shapes->kept_extent = joined(shapes->kept_extent, own);
         shapes->classes[shapes->count] = class;
         shapes->geometries[shapes->count++] = geometry;
         return;
@@ -121,9 +148,9 @@ static bool take_feature(struct shapes *shapes, OGRFeatureH feature, struct erro
 static bool take_features(struct shapes *shapes, struct error *err) {
     struct label_reader *reader = shapes->reader;
     shapes->capacity = (int)GREATER(OGR_L_GetFeatureCount(shapes->layer, true), 0);
-    shapes->geometries = SCOPE_NEW(reader->scope, OGRGeometryH, (size_t)shapes->capacity, err);
-    shapes->classes = SCOPE_NEW(reader->scope, json_t *, (size_t)shapes->capacity, err);
-    if (!shapes->geometries || !shapes->classes || !scope_defer(reader->scope, release_shapes, shapes, err))
+    shapes->geometries = SCOPE_NEW(shapes->scope, OGRGeometryH, (size_t)shapes->capacity, err);
+    shapes->classes = SCOPE_NEW(shapes->scope, json_t *, (size_t)shapes->capacity, err);
+    if (!shapes->geometries || !shapes->classes || !scope_defer(shapes->scope, release_shapes, shapes, err))
         return false;
     shapes->values = json_object();
     if (!find_projection(shapes, err))
@@ -179,7 +206,7 @@ static bool number_names(struct shapes *shapes, struct error *err) {
                                                : json_keep(reader->scope, json_object(), err);
     size_t count = 0;
     const char **sorted = SCOPE_NEW(reader->scope, const char *, json_object_size(shapes->values), err);
-    const char **names = SCOPE_NEW(reader->scope, const char *, LABEL_MAX + 1, err);
+    const char **names = SCOPE_NEW(shapes->scope, const char *, LABEL_MAX + 1, err);
     if (!known || !sorted || !names)
         return false;
     for (void *at = json_object_iter(shapes->values); at; at = json_object_iter_next(shapes->values, at))
@@ -196,9 +223,7 @@ static bool number_names(struct shapes *shapes, struct error *err) {
         (void)json_integer_set(json_object_get(shapes->values, sorted[i]), number);
         names[number] = sorted[i];
     }
-    reader->labels->by_name = true;
-    reader->names = names;
-    reader->name_count = LABEL_MAX + 1;
+    shapes->names = names;
     return true;
 }
 
@@ -210,14 +235,60 @@ static bool number_classes(struct shapes *shapes, struct error *err) {
     return take_numbers(shapes, err);
 }
 
+static CPLRectObj rectangle(struct box box) {
+    return (CPLRectObj){box.left, box.top, box.right, box.bottom};
+}
+
+static void make_index(struct shapes *shapes) {
+    CPLRectObj bounds = rectangle(shapes->kept_extent);
+    shapes->index = CPLQuadTreeCreate(&bounds, NULL);
+    /* With no limit, points in one place would be split without end. */
+    CPLQuadTreeSetMaxDepth(shapes->index, GREATER(CPLQuadTreeGetAdvisedMaxDepth(shapes->count), 1));
+    for (int i = 0; i < shapes->count; i++) {
+        bounds = rectangle(extent_of(shapes->geometries[i]));
+        CPLQuadTreeInsertWithBounds(shapes->index, (void *)&shapes->geometries[i], &bounds);
+    }
+}
+
+static int by_place(const void *a, const void *b) {
+    const char *first = *(void *const *)a, *second = *(void *const *)b;
+    return (first > second) - (first < second);
+}
+
+/* Those that may touch the present image, in the order of the file. */
+struct selection {
+    int count;
+    OGRGeometryH *geometries;
+    double *numbers;
+};
+
+static bool select_shapes(const struct shapes *shapes, struct selection *near, struct error *err) {
+    struct label_reader *reader = shapes->reader;
+    CPLRectObj image = rectangle(labels_raster_extent(reader->image));
+    near->count = shapes->count;
+    void **found = shapes->index ? CPLQuadTreeSearch(shapes->index, &image, &near->count) : NULL;
+    if (found)
+        qsort((void *)found, (size_t)near->count, sizeof *found, by_place);
+    near->geometries = SCOPE_NEW(reader->scope, OGRGeometryH, (size_t)near->count, err);
+    near->numbers = near->geometries ? SCOPE_NEW(reader->scope, double, (size_t)near->count, err) : NULL;
+    for (int i = 0; near->numbers && i < near->count; i++) {
+        ptrdiff_t at = found ? (OGRGeometryH *)found[i] - shapes->geometries : i;
+        near->geometries[i] = shapes->geometries[at];
+        near->numbers[i] = json_number_value(shapes->classes[at]);
+    }
+    CPLFree((void *)found);
+    return near->numbers;
+}
+
 static bool burn(const struct shapes *shapes, struct error *err) {
     struct label_reader *reader = shapes->reader;
     const struct raster *image = reader->image;
-    double *numbers = SCOPE_NEW(reader->scope, double, (size_t)shapes->count, err), transform[6];
-    if (!numbers)
+    struct selection near;
+    if (!select_shapes(shapes, &near, err))
         return false;
-    for (int i = 0; i < shapes->count; i++)
-        numbers[i] = json_number_value(shapes->classes[i]);
+    if (!near.count)
+        return true;
+    double transform[6];
     char pointer[64];
     (void)snprintf(pointer, sizeof pointer, "DATAPOINTER=%p", (void *)reader->labels->numbers);
     memcpy(transform, image->georeference.transform, sizeof transform);
@@ -226,8 +297,8 @@ static bool burn(const struct shapes *shapes, struct error *err) {
         GDALCreate(gdal_memory_driver(), "", (int)image->width, (int)image->height, 0, GDT_UInt16, NULL);
     bool ok = canvas && GDALAddBand(canvas, GDT_UInt16, (char *[]){pointer, NULL}) == CE_None &&
               GDALSetGeoTransform(canvas, transform) == CE_None &&
-              GDALRasterizeGeometries(canvas, 1, (int[]){1}, shapes->count, shapes->geometries, NULL, NULL,
-                                      numbers, (char *[]){"OPTIM=RASTER", NULL}, NULL, NULL) == CE_None;
+              GDALRasterizeGeometries(canvas, 1, (int[]){1}, near.count, near.geometries, NULL, NULL,
+                                      near.numbers, (char *[]){"OPTIM=RASTER", NULL}, NULL, NULL) == CE_None;
     if (canvas)
         (void)GDALClose(canvas);
     for (int64_t pixel = 0; ok && pixel < image->width * image->height; pixel++)
@@ -258,11 +329,6 @@ static bool refuse_miss(const struct shapes *shapes, struct error *err) {
 static void warn_of_losses(const struct shapes *shapes) {
     struct label_reader *reader = shapes->reader;
     const char *address = reader->file->address, *text;
-    if (shapes->unclassed)
-        labels_warn(reader, "%s has features with no shape or no class, which are left out: %lld.", address,
-                    (long long)shapes->unclassed);
-    if (reader->options->is_shared)
-        return;
     if (shapes->outside)
         labels_warn(reader, "%s has features outside the image: %lld.", address, (long long)shapes->outside);
     json_t *class;
@@ -270,6 +336,56 @@ static void warn_of_losses(const struct shapes *shapes) {
         if (json_integer_value(class) && !reader->occurs[json_integer_value(class)])
             labels_warn(reader, "Class %.60s covers the centre of no pixel.", text);
     }
+}
+
+static struct shapes *load(struct scope *scope, struct label_reader *reader, struct error *err) {
+    const struct file *file = reader->file;
+    struct shapes *shapes = SCOPE_NEW(scope, struct shapes, 1, err);
+    OGRLayerH layer = shapes ? shapes_open(reader->scope, file, err) : NULL;
+    if (!layer)
+        return NULL;
+    *shapes = (struct shapes){scope,
+                              reader,
+                              layer,
+                              shapes_find_field(layer, file, reader->options->class_field, err),
+                              .image_extent = labels_raster_extent(reader->image),
+                              BOX_EMPTY,
+                              .kept_extent = BOX_EMPTY};
+    if (shapes->field < 0 || !take_features(shapes, err) || !number_classes(shapes, err))
+        return NULL;
+    if (shapes->unclassed)
+        labels_warn(reader, "%s has features with no shape or no class, which are left out: %lld.",
+                    file->address, (long long)shapes->unclassed);
+    if (reader->options->shared && shapes->count)
+        make_index(shapes);
+    return shapes;
+}
+
+static void release_shared(void *object) {
+    struct shared_shapes *shared = object;
+    for (int i = 0; i < MOST_SHARED; i++)
+        scope_close(&shared->files[i].scope);
+}
+
+struct shared_shapes *labels_share_shapes(struct scope *scope, struct error *err) {
+    struct shared_shapes *shared = SCOPE_NEW(scope, struct shared_shapes, 1, err);
+    return shared && scope_defer(scope, release_shared, shared, err) ? shared : NULL;
+}
+
+static struct shapes *load_once(struct shared_shapes *shared, struct label_reader *reader,
+                                struct error *err) {
+    const char *layer = reader->file->variable, *crs = reader->image->georeference.crs;
+    const char *key = scope_printf(reader->scope, err, "%s\n%s\n%s", reader->file->path, layer ? layer : "",
+                                   crs ? crs : "");
+    if (!key)
+        return NULL;
+    for (int i = 0; i < MOST_SHARED; i++)
+        if (shared->files[i].shapes && strcmp(shared->files[i].key, key) == 0)
+            return shared->files[i].shapes;
+    struct shared_file *kept = &shared->files[shared->next++ % MOST_SHARED];
+    scope_close(&kept->scope);
+    kept->key = scope_printf(&kept->scope, err, "%s", key);
+    return kept->shapes = kept->key ? load(&kept->scope, reader, err) : NULL;
 }
 
 bool labels_read_shapes(struct label_reader *reader, struct error *err) {
@@ -280,19 +396,19 @@ bool labels_read_shapes(struct label_reader *reader, struct error *err) {
             "%s holds polygons or points, but the image %s is not georeferenced, so they have no place in "
             "it. Georeference the image, or give a label raster of its size.",
             file->address, reader->image->file.address);
-    struct shapes *shapes = SCOPE_NEW(reader->scope, struct shapes, 1, err);
-    OGRLayerH layer = shapes ? shapes_open(reader->scope, file, err) : NULL;
-    if (!layer)
+    struct shared_shapes *shared = reader->options->shared;
+    struct shapes *shapes = shared ? load_once(shared, reader, err) : load(reader->scope, reader, err);
+    if (!shapes)
         return false;
-    *shapes = (struct shapes){reader,
-                              layer,
-                              shapes_find_field(layer, file, reader->options->class_field, err),
-                              .image_extent = labels_raster_extent(reader->image),
-                              {INFINITY, INFINITY, -INFINITY, -INFINITY}};
-    if (shapes->field < 0 || !take_features(shapes, err) || !number_classes(shapes, err) ||
-        (shapes->count && !burn(shapes, err)))
+    shapes->reader = reader;
+    reader->labels->by_name = shapes->names;
+    reader->names = shapes->names;
+    reader->name_count = shapes->names ? LABEL_MAX + 1 : 0;
+    if (!burn(shapes, err))
         return false;
-    if (!reader->classes && !reader->options->is_shared)
+    if (shared)
+        return true;
+    if (!reader->classes)
         return refuse_miss(shapes, err);
     warn_of_losses(shapes);
     return true;

@@ -32,8 +32,13 @@ struct label_options {
     /* For polygons and points: */
     const char *class_field; /* or NULL */
     json_t *numbering;       /* NULL, or an object that keeps the numbers of class names from file to file */
-    bool is_shared;          /* they label several images, and so may miss this one */
+    /* NULL, unless they label several images, and so may miss this one. */
+    struct shared_shapes *shared;
 };
+
+/* Keeps files of shapes from one image to the next, so that each is read once. For one thread, and one
+ * `class_field` and `numbering`. */
+struct shared_shapes *labels_share_shapes(struct scope *scope, struct error *err);
 
 /* Reads the labels of `image`, onto its grid. Refuses a raster that cannot be aligned to that or has several
  * bands, and values that are not whole numbers from 0 to LABEL_MAX. */

@@ -27,6 +27,7 @@ struct reader {
     } * labels;
     struct known_class *classes; /* by number */
     struct label_options options;
+    struct shared_shapes *shared;
     json_t *warned; /* the sentences that the labels have given */
     bool warned_of_zero;
     const struct file *by_name, *by_number; /* any labels that give only that of their classes */
@@ -64,7 +65,7 @@ static const uint16_t *read_labels(struct reader *reader, const struct pair *pai
     const struct file *file = &pair->labels;
     struct labels labels;
     double start = clock_seconds();
-    reader->options.is_shared = pair->shares_labels;
+    reader->options.shared = pair->shares_labels ? reader->shared : NULL;
     if (!labels_read(reader->scope, file, image, &reader->options, &labels, err) ||
         !check_numbering(reader, file, &labels, err))
         return NULL;
@@ -262,12 +263,13 @@ bool labelled_scenes_read(struct job *job, const struct scene_inputs *inputs, in
     reader.tiles = SCOPE_NEW(reader.owner, struct tile, count, err);
     reader.labels = SCOPE_NEW(&scope, struct tile_labels, count, err);
     reader.classes = SCOPE_NEW(&scope, struct known_class, LABEL_MAX + 1, err);
+    reader.shared = labels_share_shapes(&scope, err);
     *scenes = (struct labelled_scenes){job,
                                        SCOPE_NEW(reader.owner, struct labelled_scene, count, err),
                                        reader.training.count,
                                        {reader.training.count, open_cube, scenes},
                                        .truth = {reader.tiles, .tile_count = count}};
-    if (!reader.tiles || !reader.labels || !reader.classes || !scenes->scenes)
+    if (!reader.tiles || !reader.labels || !reader.classes || !reader.shared || !scenes->scenes)
         return false;
     for (int index = 0; index < count; index++)
         if (!read_tile(&reader, index, err))
