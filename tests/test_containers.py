@@ -58,6 +58,53 @@ def test_a_telling_shape_is_followed_and_reported(server, folder, cube, place):
     assert f"taken to be the {place}" in assert_reads(server, file, cube)["warnings"][0]
 
 
+@pytest.mark.parametrize("form", ["plain", "compressed", "hdf5"])
+@pytest.mark.parametrize(
+    ("cube", "cause"),
+    [(CUBE * 1j, "is complex"), (np.stack([CUBE, CUBE], 3), "has more than three axes"), ({"data": CUBE}, "struct")],
+)
+def test_a_matrix_does_not_stand_in_for_a_cube_that_is_not_read(server, folder, form, cube, cause):
+    file, plane = folder / "a", CUBE[:, :, 0]
+    if form == "hdf5" and cause == "struct":
+        save_mat73(file.path, {"gt": plane})
+        with h5py.File(file.path, "r+") as opened:
+            opened["cube/data"] = CUBE.T
+    elif form == "hdf5":
+        save(file, {"cube": cube, "gt": plane})
+    else:
+        with file.path.open("wb") as stream:
+            scipy.io.savemat(stream, {"cube": cube, "gt": plane}, do_compression=form == "compressed")
+    detail = server.refuse("inspect", {"image": file})["detail"]
+    assert cause in detail
+    assert "add #gt" in detail
+    assert_reads(server, file.address + "#gt", plane[:, :, None])
+
+
+def test_small_unread_variables_leave_a_matrix_the_image(server, folder):
+    plane = CUBE[:, :, 0]
+    scipy.io.savemat((folder / "a.mat").path, {"notes": {"site": "x"}, "gains": np.eye(2) * 1j, "band": plane})
+    assert_reads(server, folder / "a.mat", plane[:, :, None])
+    assert "gains is complex" in server.refuse("inspect", {"image": (folder / "a.mat").address + "#gains"})["detail"]
+
+
+def test_dimensions_named_as_counts(server, folder):
+    file = save(folder / "a.h5", {"cube": CUBE}, {"cube": {"DIMENSION_LABELS": ["nrows", "ncols", "nbands"]}})
+    assert assert_reads(server, file, CUBE)["warnings"] == []
+
+
+def test_npy_that_looks_bands_first_is_reported(server, folder):
+    file = folder / "a.npy"
+    np.save(file.path, random_cube((3, 64, 70), "u1"))
+    assert "add #bands_first" in inspect(server, file).report["warnings"][0]
+    assert inspect(server, file.address + "#bands_last").report["warnings"] == []
+
+
+def test_an_esri_header_is_named_as_the_cause(server, folder):
+    (folder / "a.hdr").path.write_text("BYTEORDER I\nLAYOUT BIL\nNROWS 2\nNCOLS 2\n")
+    (folder / "a.bil").path.write_bytes(bytes(4))
+    assert "ESRI" in server.refuse("inspect", {"image": folder / "a.bil"})["detail"]
+
+
 def test_scale_offset_and_fill(server, folder):
     cube = CUBE[:, :, :3].copy()
     cube[2:5, 3] = -1

@@ -21,11 +21,25 @@ struct variable *container_add(struct scope *scope, struct container *container,
     return variable;
 }
 
+void variable_set_obstacle(struct variable *variable, const char *obstacle, int rank,
+                           const int64_t *lengths) {
+    int sides = 0;
+    double samples = 1;
+    for (int i = 0; i < rank; i++) {
+        sides += lengths[i] > 1;
+        samples *= (double)lengths[i];
+    }
+    variable->obstacle = obstacle;
+    variable->unread_samples = sides >= 2 ? samples : 0;
+}
+
 void variable_set_shape(struct variable *variable, enum sample_type type, int rank, const int64_t *lengths) {
     for (; rank > 3 && *lengths == 1; rank--)
         lengths++;
-    if (rank > 3)
+    if (rank > 3) {
+        variable_set_obstacle(variable, "has more than three axes", rank, lengths);
         return;
+    }
     variable->numeric = true;
     variable->type = type;
     variable->rank = rank;

@@ -14,6 +14,9 @@ struct variable {
     int rank;
     int64_t lengths[3]; /* the slowest axis first, after 1s for those that it lacks */
     void *own;          /* the format's */
+    /* For one that is not read but may be the image: why not, as in "is complex", and its size. */
+    const char *obstacle;
+    double unread_samples;
 };
 
 /* Either may be NULL. */
@@ -52,6 +55,9 @@ struct variable *container_add(struct scope *scope, struct container *container,
 
 /* Makes a variable numeric, if its axes allow. */
 void variable_set_shape(struct variable *variable, enum sample_type type, int rank, const int64_t *lengths);
+
+/* Notes why an array is not read, unless it is too thin to be an image. */
+void variable_set_obstacle(struct variable *variable, const char *obstacle, int rank, const int64_t *lengths);
 
 /* The part of a name after its groups. */
 const char *variable_short_name(const struct variable *variable);

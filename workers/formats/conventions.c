@@ -41,10 +41,12 @@ static double number_of(const struct subject *subject, const char *const *names,
 static int axis_named(const char *name) {
     static const char *const words[] = {
         [AXIS_ROW] =
-            " y ydim ny lat latitude row rows line lines height northing downtrack along alongtrack ",
+            (" y ydim ny lat latitude row rows nrow nrows line lines nlines height northing downtrack "
+             "along alongtrack "),
         [AXIS_COLUMN] = (" x xdim nx lon longitude col cols column columns sample samples pixel pixels width "
-                         "easting crosstrack across acrosstrack "),
-        [AXIS_BAND] = " band bands wavelength wavelengths wl wvl channel channels spectral lambda time "};
+                         "ncol ncols nsamples easting crosstrack across acrosstrack "),
+        [AXIS_BAND] = (" band bands nband nbands wavelength wavelengths wl wvl channel channels spectral "
+                       "lambda time ")};
     /* Its last word that means anything, as in number_of_lines or pixels_per_line, where "per" ends it. */
     int axis = -1;
     for (size_t length; name && *name && strncmp(name, "per_", 4) != 0;

@@ -56,6 +56,10 @@ bool envi_header_read(struct scope *scope, const struct file *file, struct envi_
     char *text = file_read_all(scope, file, HEADER_MAX_BYTES, NULL, err);
     if (!text)
         return false;
+    if (!strstr(text, "ENVI") && !strchr(text, '='))
+        return FAIL(err, ERROR_FILE, file->field,
+                    "%s is not an ENVI header. If it is ESRI's, convert the raster to GeoTIFF or ENVI.",
+                    file->address);
     for (char *line = text, *end; *(line += strspn(line, BLANKS)); line = end) {
         end = line + strcspn(line, "=" LINE_ENDS);
         if (*line == ';' || *end != '=') {

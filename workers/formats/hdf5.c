@@ -5,6 +5,7 @@
 #include "workers/formats/readers.h"
 
 #include <hdf5.h>
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -224,10 +225,15 @@ static bool holds_numbers(hid_t dataset) {
            !(name && strstr(name, "not a netCDF variable"));
 }
 
-static void describe(hid_t dataset, struct variable *variable) {
+static void describe(hid_t dataset, bool in_struct, struct variable *variable) {
     HDF5_SCOPED hid_t properties = H5Dget_create_plist(dataset);
-    if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0)
+    if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0) {
+        /* Even asking for its size could open them. */
+        variable->obstacle = "keeps its samples in other files";
+        variable->unread_samples = INFINITY;
         return;
+    }
+    HDF5_SCOPED hid_t stored_type = H5Dget_type(dataset);
     HDF5_SCOPED hid_t space = H5Dget_space(dataset);
     hsize_t stored[H5S_MAX_RANK];
     int64_t lengths[H5S_MAX_RANK];
@@ -235,7 +241,13 @@ static void describe(hid_t dataset, struct variable *variable) {
     int rank = H5Sget_simple_extent_dims(space, stored, NULL);
     for (int i = 0; i < rank; i++)
         lengths[i] = (int64_t)LESSER(stored[i], (hsize_t)INT64_MAX);
-    if (rank >= 0 && find_type(dataset, &type) && holds_numbers(dataset))
+    if (rank < 0 || !holds_numbers(dataset))
+        return;
+    if (H5Tget_class(stored_type) == H5T_COMPOUND)
+        variable_set_obstacle(variable, "is complex or compound", rank, lengths);
+    else if (in_struct)
+        variable_set_obstacle(variable, "is inside a struct", rank, lengths);
+    else if (find_type(dataset, &type))
         variable_set_shape(variable, type, rank, lengths);
 }
 
@@ -265,9 +277,9 @@ static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void 
         return 0;
     }
     if (H5Iget_type(object) == H5I_DATASET)
-        describe(object, variable);
-    /* MATLAB's groups are structs and sparse matrices. */
-    if (H5Iget_type(object) != H5I_GROUP || walk.container->matlab || ++walk.depth > MOST_GROUP_DEPTH)
+        describe(object, walk.container->matlab && walk.depth > 0,
+                 variable); /* MATLAB's groups are structs */
+    if (H5Iget_type(object) != H5I_GROUP || ++walk.depth > MOST_GROUP_DEPTH)
         return 0;
     walk.prefix = scope_printf(walk.scope, walk.err, "%s/", path);
     return walk.prefix ? H5Literate(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit, &walk) : 1;

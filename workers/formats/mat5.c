@@ -17,7 +17,10 @@ enum {
     TAG_MATRIX = 14,
     TAG_COMPRESSED = 15,
     FLAG_COMPLEX = 0x800,
+    CLASS_CELL = 1,
+    CLASS_STRUCT = 2,
     CLASS_DOUBLE = 6,
+    NOTES_BYTES = 2048, /* a struct or cell array of no more is taken to hold no image */
 };
 
 struct matfile {
@@ -162,6 +165,20 @@ static bool find_stored_type(uint32_t tag, enum sample_type *type) {
     return false;
 }
 
+/* A struct or cell array is not opened, so only its size can tell that it may hold a cube, which has at least
+ * three bytes to a pixel. */
+static bool add_collection(struct scope *scope, struct container *container, const struct head *head,
+                           struct part name, const struct element *element, struct error *err) {
+    int64_t bytes = element->compressed ? word_at(head, 4) : element->bytes;
+    struct variable *variable =
+        container_add(scope, container, (const char *)head->bytes + name.start, (size_t)name.bytes, err);
+    if (variable && bytes > NOTES_BYTES) {
+        variable->obstacle = "is a struct or cell array";
+        variable->unread_samples = (double)bytes / 3;
+    }
+    return variable;
+}
+
 static bool add_variable(struct scope *scope, struct container *container, struct head *head,
                          struct element *element, struct error *err) {
     static const enum sample_type classes[] = {SAMPLE_F64, SAMPLE_F32, SAMPLE_I8,  SAMPLE_U8,  SAMPLE_I16,
@@ -170,8 +187,11 @@ static bool add_variable(struct scope *scope, struct container *container, struc
     int class = (int)(flags & 0xff) - CLASS_DOUBLE;
     struct part axes = next_part(head), name = next_part(head), samples = next_part(head);
     int rank = (int)(axes.bytes / 4);
+    if ((class == CLASS_CELL - CLASS_DOUBLE || class == CLASS_STRUCT - CLASS_DOUBLE) && name.bytes &&
+        name.start + name.bytes <= HEAD_BYTES)
+        return add_collection(scope, container, head, name, element, err);
     /* A variable with no name holds the workings of objects. */
-    if (class < 0 || class >= COUNT_OF(classes) || flags & FLAG_COMPLEX || rank > MOST_AXES || !name.bytes)
+    if (class < 0 || class >= COUNT_OF(classes) || rank > MOST_AXES || !name.bytes)
         return container_add(scope, container, "", 0, err);
     int64_t lengths[MOST_AXES];
     double count = 1;
@@ -189,7 +209,10 @@ static bool add_variable(struct scope *scope, struct container *container, struc
     if (!variable)
         return false;
     variable->own = element;
-    variable_set_shape(variable, classes[class], rank, lengths);
+    if (flags & FLAG_COMPLEX)
+        variable_set_obstacle(variable, "is complex", rank, lengths);
+    else
+        variable_set_shape(variable, classes[class], rank, lengths);
     return true;
 }
 

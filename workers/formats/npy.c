@@ -72,6 +72,14 @@ static int64_t read_header(const struct file *file, int descriptor, char header[
     return blocks_read_stored(file, descriptor, header, length, (uint64_t)begin, 1, err) ? begin + length : 0;
 }
 
+/* As rasterio and PyTorch hold an image: a few planes, or square ones, too wide to be a usual list of bands.
+ */
+static bool looks_bands_first(const int64_t shape[MAX_RANK]) {
+    enum { FEW_BANDS = 16, LEAST_SIDE = 64 };
+    return LESSER(shape[1], shape[2]) >= LEAST_SIDE && shape[0] != shape[1] &&
+           (shape[0] <= FEW_BANDS || shape[1] == shape[2]);
+}
+
 bool npy_open(struct scope *scope, struct raster *raster, enum band_place place, struct error *err) {
     const struct file *file = &raster->file;
     char header[HEADER_MAX_BYTES];
@@ -99,6 +107,13 @@ bool npy_open(struct scope *scope, struct raster *raster, enum band_place place,
     array_order(&array, place == BANDS_UNSTATED || rank == 2 ? BANDS_LAST : place, fortran);
     const int64_t lengths[] = {shape[fortran ? 2 : 0], shape[1], shape[fortran ? 0 : 2]};
     raster->format = "NumPy";
+    if (place == BANDS_UNSTATED && looks_bands_first(shape) &&
+        !(raster->warning =
+              scope_printf(scope, err,
+                           "%s was read as %lld rows, %lld columns and %lld bands. If its bands come first, "
+                           "add #bands_first to the address; #bands_last confirms this reading.",
+                           file->address, (long long)shape[0], (long long)shape[1], (long long)shape[2])))
+        return false;
     return array_set_shape(scope, raster, &array, lengths, type, &tables, err) &&
            file_check_length(file, size, offset + raster_bytes(raster), err) &&
            array_attach(scope, raster, &array, err);

@@ -55,14 +55,18 @@ static bool holds_coordinates(const struct variable *variable) {
     return holds;
 }
 
+static enum fitness fitness_of_name(const struct variable *variable, const char *wanted) {
+    return strcmp(variable->name, wanted + (*wanted == '/')) == 0 ? SOUGHT
+           : strcmp(variable_short_name(variable), wanted) == 0   ? ANY_RASTER
+                                                                  : UNFIT;
+}
+
 static enum fitness fitness(const struct search *search, const struct variable *variable) {
     const char *wanted = search->container.file->variable;
     if (!variable->numeric)
         return UNFIT;
     if (wanted)
-        return strcmp(variable->name, wanted + (*wanted == '/')) == 0 ? SOUGHT
-               : strcmp(variable_short_name(variable), wanted) == 0   ? ANY_RASTER
-                                                                      : UNFIT;
+        return fitness_of_name(variable, wanted);
     int64_t lengths[3], sides[3] = {1, 1, 1};
     int count = 0;
     stored_lengths(search, variable, lengths);
@@ -113,6 +117,31 @@ static int find_best(const struct search *search, const struct variable **chosen
     return count;
 }
 
+/* The largest variable that could be the raster but is not read, or NULL. */
+static const struct variable *find_unread(const struct container *container) {
+    const char *wanted = container->file->variable;
+    const struct variable *largest = NULL;
+    for (int i = 0; i < container->count; i++) {
+        const struct variable *variable = &container->variables[i];
+        if (variable->unread_samples > (largest ? largest->unread_samples : 0) &&
+            (wanted ? fitness_of_name(variable, wanted) != UNFIT : !holds_coordinates(variable)))
+            largest = variable;
+    }
+    return largest;
+}
+
+/* A matrix beside a larger array that is not read is as likely to be its labels or mask as the image. */
+static bool check_matrix(const struct container *container, const struct variable *matrix,
+                         struct error *err) {
+    const struct variable *unread = find_unread(container);
+    return !unread || unread->unread_samples < (double)matrix->lengths[1] * (double)matrix->lengths[2] ||
+           FAIL(err, ERROR_INPUT, container->file->field,
+                "In %s, %.100s %s, and is not read. Save the image as a real array of its own, of rows x "
+                "columns "
+                "or rows x columns x bands. If %.100s is the image, add #%.100s to the address.",
+                container->file->address, unread->name, unread->obstacle, matrix->name, matrix->name);
+}
+
 static bool refuse_choice(const struct container *container, const struct variable *const *chosen, int count,
                           enum fitness best, struct error *err) {
     const struct file *file = container->file;
@@ -122,10 +151,15 @@ static bool refuse_choice(const struct container *container, const struct variab
     if (best != UNFIT)
         return FAIL(err, ERROR_INPUT, file->field, "%s holds several rasters: %s. Pick one, as in %s#%s.",
                     file->address, list.text, file->address, chosen[0]->name);
+    const struct variable *unread = find_unread(container);
+    char cause[200] = "";
+    if (unread)
+        (void)snprintf(cause, sizeof cause, " %.100s %s, and is not read.", unread->name, unread->obstacle);
     return FAIL(
         err, ERROR_INPUT, file->field,
-        "%s has no real array of rows x columns or rows x columns x bands%s%s. Its real arrays are: %s.",
-        file->address, file->variable ? " named " : "", file->variable ? file->variable : "", list.text);
+        "%s has no real array of rows x columns or rows x columns x bands%s%s. Its real arrays are: %s.%s",
+        file->address, file->variable ? " named " : "", file->variable ? file->variable : "", list.text,
+        cause);
 }
 
 /* Where nothing but the lengths can tell: bands are what is left beside a square, or an end that is short. */
@@ -265,6 +299,9 @@ bool variables_open(struct scope *scope, struct raster *raster, enum format form
         return false;
     enum fitness best = UNFIT;
     int count = find_best(search, chosen, &best);
+    bool by_default = best == ANY_RASTER && count == 1 && !image && !raster->file.variable;
+    if (by_default && !check_matrix(container, chosen[0], err))
+        return false;
     if (best != UNFIT && count == 1)
         return open_variable(scope, search, chosen[0], raster, err);
     if (best != UNFIT && !container->matlab && are_bands(chosen, count))
