@@ -36,6 +36,7 @@
  *     done      "job", "report", "outputs": {name: {"file", "media"}}. The files lie in the scratch folder,
  *               synced, and nothing else does.
  *     failed    "job", "error", "lacked"?: {"host", "device"}, the totals that it could not get, or 0.
+ *               "free"?: as in "trimmed", once the job's memory is back, if it lacked a GPU's.
  *               After a "device-fault" the worker exits. */
 #pragma once
 #include "base/meter.h"

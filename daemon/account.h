@@ -9,6 +9,7 @@ enum track { TRACK_CUDA, TRACK_CPU, TRACK_RANKS, TRACK_COUNT };
 enum obstacle {
     OBSTACLE_NONE,
     OBSTACLE_QUOTA,
+    OBSTACLE_BROKEN, /* no worker starts on the device, or no launcher for ranks */
     OBSTACLE_SLOTS,
     OBSTACLE_RANKS,         /* a job on ranks holds the device, or is about to */
     OBSTACLE_BUSY,          /* for a job on ranks: its devices are not empty yet */

@@ -28,13 +28,16 @@ static int64_t position_of(const struct scheduler *scheduler, const struct accou
     return position;
 }
 
-static const char *explain_memory(struct scheduler *scheduler, const struct delay *delay) {
+static const char *explain_memory(struct scheduler *scheduler, const struct delay *delay, enum track track) {
     struct size_text need = size_text(delay->need), room = size_text(GREATER(delay->room, 0));
     if (delay->obstacle != OBSTACLE_FOREIGN)
         return say(scheduler, "Waiting for %s memory: the job needs %s, and other jobs leave %s.",
                    delay->obstacle == OBSTACLE_HOST_MEMORY ? "host" : "GPU", need.text, room.text);
     if (scheduler->pool.devices[delay->device].crowded)
         return "Waiting for GPU memory: another program leaves too little for a worker to start.";
+    if (track == TRACK_RANKS && delay->room >= 0 && delay->room < delay->need)
+        return say(scheduler, "Waiting for GPU memory: another program leaves %s, and the ranks need more.",
+                   room.text);
     if (delay->room < 0 || delay->room >= delay->need)
         return say(scheduler, "Waiting to learn whether the GPU has %s free.", need.text);
     return say(scheduler, "Waiting for GPU memory: the job needs %s, and another program leaves %s.",
@@ -46,13 +49,19 @@ static const char *explain(struct scheduler *scheduler, const struct standing *s
     const struct settings *settings = scheduler->pool.settings;
     for (int i = 0; i < standing->delay_count; i++)
         if (standing->delays[i].job == number && standing->delays[i].obstacle >= OBSTACLE_HOST_MEMORY)
-            return explain_memory(scheduler, &standing->delays[i]);
+            return explain_memory(scheduler, &standing->delays[i], track);
     switch (standing->delay_count ? standing->delays[standing->delay_count - 1].obstacle : OBSTACLE_NONE) {
     case OBSTACLE_NONE:
         return "Waiting for its turn.";
     case OBSTACLE_QUOTA:
         return say(scheduler, "Waiting for one of your jobs to end: a user may run %d at once.",
                    settings->quota_running);
+    case OBSTACLE_BROKEN:
+        if (track == TRACK_RANKS)
+            return "Waiting to try again: the ranks could not be launched.";
+        return say(
+            scheduler, "Waiting for a device to recover. %s",
+            scheduler->pool.devices[standing->delays[standing->delay_count - 1].device].problem.detail);
     case OBSTACLE_SLOTS:
         return track == TRACK_CUDA ? "Waiting for a slot on a GPU." : "Waiting for a slot on the CPU.";
     case OBSTACLE_RANKS:

@@ -183,31 +183,50 @@ double admission_answer(struct scheduler *scheduler) {
     return next;
 }
 
-static bool refuse(enum memory memory, int64_t lacked, int64_t most, struct error *err) {
+bool admission_refuse(enum memory memory, int64_t need, int64_t most, struct error *err) {
     bool host = memory == MEMORY_HOST;
     return FAIL(err, ERROR_TOO_LARGE, NULL,
                 "The job needs %s %s of %s memory, but this server can give a job at most %s. Use a smaller "
                 "input or lower settings%s.",
-                lacked > most ? "at least" : "more than", size_text(GREATER(lacked, most)).text,
-                host ? "host" : "GPU", size_text(most).text,
-                host ? "" : ", or set \"run\": {\"device\": \"cpu\"}");
+                need > most + 1 ? "at least" : "more than", size_text(need).text, host ? "host" : "GPU",
+                size_text(most).text, host ? "" : ", or set \"run\": {\"device\": \"cpu\"}");
 }
 
-/* What a job lacked is only a lower bound, and a library's needs are not in it. Each new figure is therefore
- * well above the last, which bounds the number of attempts. */
+/* A need is what the job has shown that it must have. But a library's needs are on no meter, so a job may
+ * fail within its figure though that much is free. Only then does the figure rise by guesswork, in steps
+ * that bound the attempts, and no further than just past what proved too little. */
+static int64_t next_need(int64_t last, int64_t lacked, int64_t free_bytes) {
+    if (lacked > last)
+        return lacked;
+    if (free_bytes < last)
+        return last;
+    return LESSER(last + last / 8 + 4 * STEP_BYTES, free_bytes) + 1;
+}
+
 bool admission_learn(const struct scheduler *scheduler, struct attempt *attempt,
-                     const int64_t lacked[MEMORY_COUNT], struct error *err) {
+                     const int64_t lacked[MEMORY_COUNT], int64_t device_free, struct error *err) {
     int64_t *needs[MEMORY_COUNT] = {&attempt->job.need_host, &attempt->job.need_device};
     for (enum memory memory = 0; memory < MEMORY_COUNT; memory++) {
         if (lacked[memory] <= 0)
             continue;
-        int64_t most = admission_most(scheduler, memory), last = *needs[memory];
-        if (lacked[memory] > most || last >= most)
-            return refuse(memory, lacked[memory], most, err);
-        int64_t least = last ? last + last / 8 + 4 * STEP_BYTES : 0;
-        *needs[memory] = CLAMP(lacked[memory], least, most);
+        int64_t most = admission_most(scheduler, memory), last = LESSER(*needs[memory], most);
+        int64_t need = next_need(last, lacked[memory], memory == MEMORY_HOST ? most : device_free);
+        if (lacked[memory] > most || (need > most && last == most))
+            return admission_refuse(memory, GREATER(lacked[memory], most), most, err);
+        *needs[memory] = LESSER(need, most);
         attempt_log(attempt, "The job needs %s of %s memory, and will run again when that is free.",
                     size_text(*needs[memory]).text, memory == MEMORY_HOST ? "host" : "GPU");
     }
+    return true;
+}
+
+/* Ranks are on no meter, so all that is known is that they need more than they had. Their first start is not
+ * measured; any need at all has the next one be. */
+bool admission_learn_of_ranks(struct attempt *attempt) {
+    if (attempt->ranks_room == INT64_MAX)
+        return false;
+    attempt->job.need_device = attempt->ranks_room + STEP_BYTES;
+    attempt_log(attempt,
+                "The ranks ran out of memory. Another program may hold their GPU's, so they will run again.");
     return true;
 }

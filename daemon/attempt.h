@@ -41,6 +41,8 @@ struct attempt {
     double deadline; /* for ending, for obeying a cancel, or for trying a failed commit again */
 
     int64_t granted[MEMORY_COUNT];
+    int64_t ranks_room; /* free on the fullest GPU as its ranks started; 0 if unknown, INT64_MAX if all were
+                           empty */
     struct ask ask;
     double since; /* when it staked its claim, or else started; it heeds only earlier claims and asks */
 

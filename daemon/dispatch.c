@@ -18,6 +18,7 @@ struct bid {
     struct delay delay;
     struct device_claim claim; /* what it would claim */
     int64_t claim_room;        /* on that claim's device */
+    int64_t ranks_room;        /* for its attempt */
 };
 
 static int claim_index(const struct scheduler *scheduler, int64_t number) {
@@ -58,6 +59,7 @@ static void start(const struct bid *bid, struct worker *worker) {
         return;
     }
     attempt->since = bid->since;
+    attempt->ranks_room = bid->ranks_room;
     if (!worker->has_ranks)
         admission_needs(bid->scheduler, &bid->job, worker->device, attempt->granted);
     if (bid->job.need_device && worker->device->is_gpu)
@@ -149,7 +151,18 @@ static struct device *choose_device(struct bid *bid, struct error *err) {
             continue;
         const struct worker *own = pool_find(pool, device, bid->job.owner);
         if (health_is_broken(device) && !(own && own->state == WORKER_READY)) {
-            *err = device->problem;
+            if (health_is_past_hope(pool, device->broken_at))
+                *err = device->problem;
+            else
+                note_delay(
+                    bid,
+                    (struct delay){OBSTACLE_BROKEN, bid->job.number, .device = (int)(device - pool->devices)},
+                    needs);
+            continue;
+        }
+        if (bid->job.need_device && device->is_gpu &&
+            health_is_too_small(pool, device, needs[MEMORY_DEVICE])) {
+            (void)admission_refuse(MEMORY_DEVICE, needs[MEMORY_DEVICE], device->most_free, err);
             continue;
         }
         struct delay delay = delay_on(bid, device, needs);
@@ -195,6 +208,25 @@ static bool may_empty_devices(const struct bid *bid, uint64_t held) {
     return true;
 }
 
+/* Sets the delay if another program keeps the ranks from a GPU, and otherwise the room that they have. */
+static void check_ranks_gpus(struct bid *bid, uint64_t held) {
+    struct pool *pool = &bid->scheduler->pool;
+    bid->ranks_room = INT64_MAX;
+    EACH_DEVICE (device, pool) {
+        if (!device->is_gpu || !pool_is_held(pool, device, held) || health_is_broken(device))
+            continue;
+        int64_t empty = health_empty_bytes(device), need = LESSER(bid->job.need_device, empty);
+        if (!health_has_free(pool, device, bid->job.owner, need)) {
+            bid->delay = (struct delay){OBSTACLE_FOREIGN, bid->job.number, need, device->free_bytes,
+                                        (int)(device - pool->devices)};
+            if (health_is_full(device))
+                drop_claim(bid->scheduler, bid->job.number);
+        } else if (!need || device->free_bytes < empty) {
+            bid->ranks_room = LESSER(bid->ranks_room, need ? device->free_bytes : 0);
+        }
+    }
+}
+
 static void place_ranks(struct bid *bid) {
     SCOPED struct scope scope = {0};
     struct pool *pool = &bid->scheduler->pool;
@@ -202,6 +234,10 @@ static void place_ranks(struct bid *bid) {
     struct error err;
     if (pool_ranks(pool)) {
         bid->delay.obstacle = OBSTACLE_RANKS;
+        return;
+    }
+    if (clock_seconds() < pool->ranks_retry_at && !health_is_past_hope(pool, pool->ranks_failed_at)) {
+        bid->delay.obstacle = OBSTACLE_BROKEN;
         return;
     }
     const json_t *request = queue_json(pool->storage->queue, &scope, bid->job.number, DOCUMENT_REQUEST, &err);
@@ -219,15 +255,21 @@ static void place_ranks(struct bid *bid) {
             stake_claim(bid);
         return;
     }
+    check_ranks_gpus(bid, plan.held);
+    if (bid->delay.obstacle)
+        return;
     /* Idle workers keep part of their GPU, which the ranks count on. */
     EACH_DEVICE (device, pool)
-        if (device->is_gpu && pool_is_held(pool, device, plan.held))
+        if (device->is_gpu && pool_is_held(pool, device, plan.held) &&
+            clock_seconds() >= device->measured_until)
             health_measure(pool, device);
     struct worker *worker = pool_start_ranks(pool, &plan, bid->job.owner, &err);
     if (worker)
         start(bid, worker);
-    else
+    else if (health_is_past_hope(pool, pool->ranks_failed_at))
         fail(bid, &err);
+    else
+        bid->delay.obstacle = OBSTACLE_BROKEN;
 }
 
 static bool read_job(struct scheduler *scheduler, int64_t number, struct job_record *job) {
@@ -256,9 +298,9 @@ static struct delay try_job(struct scheduler *scheduler, int64_t number) {
         else
             place(&bid);
     }
-    if (!bid.delay.obstacle || bid.delay.obstacle == OBSTACLE_QUOTA)
+    if (!bid.delay.obstacle || bid.delay.obstacle == OBSTACLE_QUOTA || bid.delay.obstacle == OBSTACLE_BROKEN)
         drop_claim(scheduler, number);
-    if (bid.delay.obstacle == OBSTACLE_FOREIGN)
+    if (bid.delay.obstacle == OBSTACLE_FOREIGN || bid.delay.obstacle == OBSTACLE_BROKEN)
         scheduler->dispatch_at = fmin(scheduler->dispatch_at, clock_seconds() + HEALTH_MEASURE_SECONDS);
     return bid.delay;
 }

@@ -9,16 +9,27 @@
 /* One failed start may be chance. After several, the device is broken until a probe starts. */
 enum { START_ATTEMPTS = 3, PROBE_SECONDS = 3, FULL_SECONDS = 2 };
 static const int64_t WORKER_DEVICE_BYTES = 1 << 30; /* at most, for an idle one's context and libraries */
+static const int64_t EMPTY_USED_BYTES = (int64_t)2 << 30;
 
 bool health_is_broken(const struct device *device) {
     return device->failed_starts >= START_ATTEMPTS;
+}
+
+bool health_is_past_hope(const struct pool *pool, double since) {
+    return clock_seconds() >= since + pool->settings->outage_seconds;
 }
 
 bool health_is_full(const struct device *device) {
     return device->crowded || clock_seconds() < device->full_until;
 }
 
+void health_note_changed(struct device *device) {
+    device->measured_until = 0;
+    device->changed_at = clock_seconds();
+}
+
 void health_note_ready(struct device *device) {
+    health_note_changed(device);
     if (health_is_broken(device) || device->crowded)
         log_line("workers start on %s again", device->id);
     device->failed_starts = 0;
@@ -34,6 +45,7 @@ void health_note_failed_start(struct device *device, const char *cause) {
     if (!health_is_broken(device)) {
         log_error("a worker on %s did not start. %s", device->id, cause);
         device->failed_starts++;
+        device->broken_at = clock_seconds();
     }
     device->probe_at = clock_seconds() + (health_is_broken(device) ? PROBE_SECONDS : 0);
 }
@@ -55,6 +67,7 @@ static void note_crowded(const struct pool *pool, struct device *device, const c
 
 void health_note_ended(const struct pool *pool, const struct worker *worker) {
     struct device *device = worker->device;
+    health_note_changed(device);
     if (worker->was_ready) {
         /* The fault may be the device's own. */
         if (worker->problem.kind == ERROR_DEVICE)
@@ -63,6 +76,7 @@ void health_note_ended(const struct pool *pool, const struct worker *worker) {
         if (device->failed_starts || device->crowded)
             device->probe_at = clock_seconds() + PROBE_SECONDS;
     } else if (worker->problem.kind == ERROR_MEMORY && device->is_gpu) {
+        device->crowded_out = worker->owner;
         note_crowded(pool, device, worker->problem.detail);
     } else {
         health_note_failed_start(device, worker->problem.detail);
@@ -81,8 +95,9 @@ double health_probe(struct pool *pool, double now) {
     EACH_DEVICE (device, pool) {
         if (device->probe_at <= now) {
             device->probe_at = INFINITY;
+            /* Where there is room for only one worker, it had better be the one that is needed. */
             if (!has_starter(pool, device))
-                (void)pool_start(pool, device, USER_ADMIN);
+                (void)pool_start(pool, device, device->crowded ? device->crowded_out : USER_ADMIN);
         }
         next = LESSER(next, device->probe_at);
     }
@@ -99,6 +114,7 @@ void health_measure(const struct pool *pool, const struct device *device) {
 void health_note_measured(struct worker *worker, int64_t free_bytes) {
     worker->trimming = false;
     worker->device->free_bytes = GREATER(free_bytes, 0);
+    worker->device->most_free = GREATER(worker->device->most_free, free_bytes);
     worker->device->measured_until = clock_seconds() + HEALTH_MEASURE_SECONDS;
 }
 
@@ -109,37 +125,83 @@ static bool is_being_measured(const struct pool *pool, const struct device *devi
     return false;
 }
 
-/* Other users' idle workers go only if that may be enough. */
-static void make_room(const struct pool *pool, const struct worker *own, int64_t bytes) {
-    int64_t idle = 0;
+int64_t health_empty_bytes(const struct device *device) {
+    int64_t total = json_integer_value(json_object_get(device->description, "memory"));
+    return total - LESSER(EMPTY_USED_BYTES, total / 2);
+}
+
+/* The figure must come from a while after the last change, since memory takes a moment to come back. */
+bool health_is_too_small(const struct pool *pool, const struct device *device, int64_t bytes) {
+    int workers = 0;
     EACH_WORKER (worker, pool)
-        idle += worker != own && is_idle_on(worker, own->device);
+        workers += worker->device == device;
+    return bytes > device->most_free && device->free_bytes >= health_empty_bytes(device) && workers == 1 &&
+           !pool_load(pool, device) && clock_seconds() < device->measured_until &&
+           device->measured_until >= device->changed_at + 2 * HEALTH_MEASURE_SECONDS;
+}
+
+/* Of two users who wait, the one who needs less keeps a worker; otherwise each would send the other's away.
+ */
+static bool may_go(const struct worker *worker, const struct worker *kept, int64_t bytes) {
+    return worker != kept && is_idle_on(worker, kept->device) &&
+           (clock_seconds() >= worker->wanted_until || worker->wanted >= bytes);
+}
+
+/* Other idle workers go only if that may be enough, or may show that the GPU is too small. */
+static void make_room(const struct pool *pool, const struct worker *kept, int64_t bytes) {
+    int64_t hoped = kept->device->free_bytes;
     EACH_WORKER (worker, pool)
-        if (bytes <= idle * WORKER_DEVICE_BYTES && worker != own && is_idle_on(worker, own->device))
+        hoped += may_go(worker, kept, bytes) ? WORKER_DEVICE_BYTES : 0;
+    if (hoped < bytes && hoped < health_empty_bytes(kept->device))
+        return;
+    EACH_WORKER (worker, pool)
+        if (may_go(worker, kept, bytes))
             worker_retire(worker);
 }
 
-bool health_has_free(struct pool *pool, struct device *device, int64_t owner, int64_t bytes) {
-    const struct worker *worker = pool_find(pool, device, owner);
+static void note_wanted(struct worker *worker, int64_t bytes) {
     double now = clock_seconds();
-    if (!worker || worker->state != WORKER_READY) {
-        if (!worker && !device->crowded && bytes)
-            (void)pool_start(pool, device, owner);
-        return !device->crowded && !bytes;
-    }
-    if (!bytes)
-        return true;
-    if (now >= device->measured_until) {
+    if (!worker || (now < worker->wanted_until && worker->wanted < bytes))
+        return;
+    worker->wanted = bytes;
+    worker->wanted_until = now + FULL_SECONDS;
+}
+
+static const struct worker *any_ready(const struct pool *pool, const struct device *device) {
+    EACH_WORKER (worker, pool)
+        if (worker->device == device && worker->state == WORKER_READY)
+            return worker;
+    return NULL;
+}
+
+static bool measures_enough(const struct pool *pool, const struct worker *gauge, int64_t bytes) {
+    struct device *device = gauge->device;
+    if (clock_seconds() >= device->measured_until) {
         health_measure(pool, device);
         return false;
     }
     if (bytes <= device->free_bytes)
         return true;
-    if (is_being_measured(pool,
-                          device)) /* what is missing may be with a worker that has yet to give it back */
-        return false;
-    device->full_until = now + FULL_SECONDS;
-    make_room(pool, worker, bytes - device->free_bytes);
+    /* What is missing may be with a worker that has yet to give it back. */
+    if (!is_being_measured(pool, device)) {
+        device->full_until = clock_seconds() + FULL_SECONDS;
+        make_room(pool, gauge, bytes);
+    }
+    return false;
+}
+
+/* Anyone's worker can measure, so a user gets one only once the job may fit. */
+bool health_has_free(struct pool *pool, struct device *device, int64_t owner, int64_t bytes) {
+    struct worker *own = pool_find(pool, device, owner);
+    bool is_ready = own && own->state == WORKER_READY;
+    if (!bytes)
+        return is_ready || !device->crowded;
+    note_wanted(own, bytes);
+    if (own)
+        return is_ready && measures_enough(pool, own, bytes);
+    const struct worker *other = any_ready(pool, device);
+    if (!device->crowded && (other ? measures_enough(pool, other, bytes) : !has_starter(pool, device)))
+        note_wanted(pool_start(pool, device, owner), bytes);
     return false;
 }
 

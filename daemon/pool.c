@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+enum { RELAUNCH_SECONDS = 2 };
 static const int64_t LEAST_CONTEXT_BYTES = 512 << 20;
 
 /* A GPU's context and libraries take their part, and so does the rest of the machine. */
@@ -80,12 +81,22 @@ struct worker *pool_start(struct pool *pool, struct device *device, int64_t owne
     return worker;
 }
 
+static void note_failed_launch(struct pool *pool, const char *cause) {
+    pool->ranks_retry_at = clock_seconds() + RELAUNCH_SECONDS;
+    if (pool->ranks_failed_at > 0)
+        return;
+    log_error("ranks could not be launched. %s", cause);
+    pool->ranks_failed_at = clock_seconds();
+}
+
 struct worker *pool_start_ranks(struct pool *pool, const struct cluster_plan *plan, int64_t owner,
                                 struct error *err) {
     struct worker *worker = launch(pool, pool->host, owner, plan, err);
     if (worker) {
         worker->has_ranks = true;
         worker->held = plan->held;
+    } else {
+        note_failed_launch(pool, err->detail);
     }
     return worker;
 }
@@ -161,12 +172,14 @@ void pool_share_cores(const struct pool *pool) {
     }
 }
 
-void pool_note_ready(const struct pool *pool, struct worker *worker) {
+void pool_note_ready(struct pool *pool, struct worker *worker) {
     worker->state = WORKER_READY;
     worker->was_ready = true;
     watch_idleness(pool, worker);
-    if (worker->has_ranks)
+    if (worker->has_ranks) {
+        pool->ranks_failed_at = 0;
         return;
+    }
     health_note_ready(worker->device);
     if (!worker->load && pool_find(pool, worker->device, worker->owner) != worker)
         worker_retire(worker);
@@ -189,6 +202,8 @@ void pool_note_ended(struct pool *pool, struct worker *worker, struct ending end
                ending.text);
     if (!worker->has_ranks)
         health_note_ended(pool, worker);
+    else if (!worker->was_ready && lost)
+        note_failed_launch(pool, worker->problem.detail);
 }
 
 double pool_keep_time(struct pool *pool, double now) {

@@ -11,12 +11,16 @@ struct device {
     int64_t limit; /* the bytes of its memory that jobs may hold */
 
     int failed_starts;    /* in a row */
+    double broken_at;     /* when those became too many */
     bool crowded;         /* the last start failed for lack of memory */
+    int64_t crowded_out;  /* the owner of that worker */
     double probe_at;      /* when a worker is next started, only to see whether it can be */
     struct error problem; /* why the last start failed */
 
     int64_t free_bytes;    /* as a worker last measured them; negative before that */
     double measured_until; /* when that figure goes stale */
+    int64_t most_free;     /* the greatest such figure */
+    double changed_at;     /* when a worker last came or went, or a job left */
     double full_until;     /* a job has lately waited for another program's memory */
 };
 
@@ -28,6 +32,8 @@ struct pool {
     int device_count, cores;
     struct worker *workers;
     int64_t workers_started, workers_lost;
+    double ranks_failed_at; /* the first of the launches that have failed in a row, or 0 */
+    double ranks_retry_at;
 };
 
 #define EACH_DEVICE(each, pool) \
@@ -59,7 +65,7 @@ void pool_free_slot(const struct pool *pool, struct worker *worker);
 /* Tells the workers whose share of the cores has changed. */
 void pool_share_cores(const struct pool *pool);
 
-void pool_note_ready(const struct pool *pool, struct worker *worker);
+void pool_note_ready(struct pool *pool, struct worker *worker);
 void pool_note_ended(struct pool *pool, struct worker *worker, struct ending ending);
 
 /* Acts on the workers whose deadlines have passed, and returns the next deadline. */

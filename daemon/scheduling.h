@@ -78,6 +78,11 @@ int64_t admission_room(const struct scheduler *scheduler, enum memory memory, co
 void admission_shed(const struct scheduler *scheduler);
 /* Answers the running jobs that have asked for more, and returns when to call again. */
 double admission_answer(struct scheduler *scheduler);
-/* Raises the needs of a job that lacked these totals. Fails when it can never have them. */
+/* Raises the needs of a job that lacked these totals, and left its GPU with so many bytes free. Fails when it
+ * can never have them. */
 bool admission_learn(const struct scheduler *scheduler, struct attempt *attempt,
-                     const int64_t lacked[MEMORY_COUNT], struct error *err);
+                     const int64_t lacked[MEMORY_COUNT], int64_t device_free, struct error *err);
+/* The same for ranks that ran out of memory. False when no other program can be the cause. */
+bool admission_learn_of_ranks(struct attempt *attempt);
+/* Always false. */
+bool admission_refuse(enum memory memory, int64_t need, int64_t most, struct error *err);

@@ -34,6 +34,8 @@ const struct setting setting_table[] = {
      .help = "The most host memory that all jobs together use. With none, 90% of the machine's."},
     {"server", "timeout", SETTING_SECONDS, AT(timeout_seconds), "TIME", "none",
      .help = "The longest that a job may run."},
+    {"server", "outage", SETTING_SECONDS, AT(outage_seconds), "TIME", "5m",
+     .help = "How long jobs wait for a broken device before they fail."},
     {"server", "drain", SETTING_SECONDS, AT(drain_seconds), "TIME", "30s",
      .help = "How long running jobs get to finish after SIGTERM."},
 

@@ -27,7 +27,7 @@ struct settings {
     const char *gpus; /* "all", "none", or a list as CUDA_VISIBLE_DEVICES takes it */
     int slots, threads;
     int64_t memory_bytes;
-    int idle_seconds, timeout_seconds, drain_seconds, expiry_seconds;
+    int idle_seconds, outage_seconds, timeout_seconds, drain_seconds, expiry_seconds;
 
     int quota_running, quota_queued;
     int64_t quota_disk_bytes;

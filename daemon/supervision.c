@@ -44,9 +44,10 @@ static void leave_worker(struct scheduler *scheduler, struct attempt *attempt) {
     attempt->job.device_seconds += seconds;
     scheduler->counters.device_seconds += seconds;
     account_use(attempt->account, attempt->track, -weight_of(attempt->worker));
-    /* What is free has changed, or has proved to be less than it seemed. */
-    if (attempt->sent)
-        attempt->worker->device->measured_until = 0;
+    EACH_DEVICE (device, &scheduler->pool)
+        if (attempt->sent && (device == attempt->worker->device ||
+                              pool_is_held(&scheduler->pool, device, attempt->worker->held)))
+            health_note_changed(device);
     pool_free_slot(&scheduler->pool, attempt->worker);
     attempt->worker = NULL;
     scheduler->dispatch_at = 0;
@@ -164,6 +165,21 @@ static bool hear_reserve(struct scheduler *scheduler, struct attempt *attempt, c
     return true;
 }
 
+/* Whether a failed job is to wait for memory and run again. If not, the cause may have been reworded. */
+static bool waits_for_memory(const struct scheduler *scheduler, struct attempt *attempt,
+                             const json_t *message, struct error *cause) {
+    if (attempt->job.ranks)
+        return cause->kind == ERROR_MEMORY && admission_learn_of_ranks(attempt);
+    const json_t *figures = json_object_get(message, "lacked"),
+                 *free_bytes = json_object_get(message, "free");
+    int64_t lacked[MEMORY_COUNT];
+    for (enum memory memory = 0; memory < MEMORY_COUNT; memory++)
+        lacked[memory] = json_integer_value(json_object_get(figures, memory_name(memory)));
+    return (lacked[MEMORY_HOST] > 0 || lacked[MEMORY_DEVICE] > 0) &&
+           admission_learn(scheduler, attempt, lacked,
+                           free_bytes ? json_integer_value(free_bytes) : INT64_MAX, cause);
+}
+
 static void hear_failure(struct scheduler *scheduler, struct attempt *attempt, const json_t *message) {
     struct worker *worker = attempt->worker;
     struct error cause;
@@ -176,15 +192,10 @@ static void hear_failure(struct scheduler *scheduler, struct attempt *attempt, c
     }
     if (cause.kind == ERROR_CANCELLED && worker->state == WORKER_LEAVING)
         return;
-    const json_t *figures = worker->has_ranks ? NULL : json_object_get(message, "lacked");
-    int64_t lacked[MEMORY_COUNT];
-    for (enum memory memory = 0; memory < MEMORY_COUNT; memory++)
-        lacked[memory] = json_integer_value(json_object_get(figures, memory_name(memory)));
-    bool may_retry = (lacked[MEMORY_HOST] > 0 || lacked[MEMORY_DEVICE] > 0) && !attempt->cancelled;
     leave_worker(scheduler, attempt);
     if (attempt->halt)
         fail_halted(scheduler, attempt);
-    else if (may_retry && admission_learn(scheduler, attempt, lacked, &cause))
+    else if (!attempt->cancelled && waits_for_memory(scheduler, attempt, message, &cause))
         attempt_requeue(attempt);
     else
         attempt_fail(attempt, &cause);
@@ -255,7 +266,10 @@ static bool judge(struct job_record *job, const struct worker *worker, bool was_
 static void recover(struct scheduler *scheduler, struct attempt *attempt, const struct worker *worker,
                     bool was_alone) {
     bool suspect = attempt->sent && !worker->excused;
-    bool is_final = worker->has_ranks && !worker->excused; /* as when one of its ranks dies */
+    /* A launcher gets no second try, as when one of its ranks dies, unless it never started. */
+    bool is_final =
+        worker->has_ranks && !worker->excused &&
+        (worker->was_ready || health_is_past_hope(&scheduler->pool, scheduler->pool.ranks_failed_at));
     struct error cause = worker->problem;
     if (attempt->halt) {
         fail_halted(scheduler, attempt);

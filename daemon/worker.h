@@ -33,6 +33,8 @@ struct worker {
     int64_t kept;             /* bytes of host memory that it held when it last had no job */
     int cores;                /* its share, as it was last told */
     bool trimming;            /* it owes a "trimmed" */
+    int64_t wanted;           /* the least GPU memory that a job of its owner's waits for, */
+    double wanted_until;      /* and when that goes stale */
     bool has_ranks;           /* it is the launcher of one job */
     uint64_t held;            /* bit i: that job has device i to itself */
 

@@ -29,6 +29,7 @@ class StandIn(Server):
             source = Path(__file__).with_name("stand_in_worker.py").read_text()
             (programs / "swathd-worker").write_text(f"#!{sys.executable} -IS\n{source}")
             (programs / "swathd-worker").chmod(0o755)
+            shutil.copy(programs / "swathd-worker", programs / "swathd-launcher")
         environment = {"STAND_IN_GPUS": str(gpus), "STAND_IN_SIGNS": str(self.signs), "STAND_IN_VERSION": version()}
         # Most tests leave jobs at a gate, which a stop would wait for.
         arguments = ("--drain=0", *arguments)

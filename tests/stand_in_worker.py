@@ -4,6 +4,8 @@ STAND_IN_GPUS is the number of GPUs. STAND_IN_SIGNS is a folder in which a test 
 `gate-NAME` lets the jobs at that gate go on, and `broken-DEVICE` or `dead-DEVICE` spoils a worker's start.
 `free-DEVICE` holds the MiB that another program leaves of a GPU; with none, no worker starts on it.
 A worker leaves `trimmed-DEVICE` there once it has been told to give back its memory.
+`context` holds the MiB that each worker takes of its GPU, and `library` those that a job uses without counting them.
+Under the name swathd-launcher it stands in for ranks on the first GPU.
 """
 
 import argparse
@@ -60,6 +62,7 @@ PROCESSES = [
         "cuda",
         [
             declare("act", "choice", choices=ACTS),
+            declare("start", "name"),
             declare("gate", "name"),
             declare("kind", "name"),
             declare("text", "name"),
@@ -80,9 +83,14 @@ def describe():
     return {"version": os.environ["STAND_IN_VERSION"], "devices": devices, "processes": PROCESSES, **problem}
 
 
+def bytes_in(name, otherwise=0):
+    sign = SIGNS / name
+    return MIB * (int(sign.read_text()) if sign.exists() else otherwise)
+
+
 def free_bytes(device):
-    sign = SIGNS / f"free-{device}"
-    return MIB * (int(sign.read_text()) if sign.exists() else GPU_MIB)
+    workers = sum(Path("/proc", sign.suffix[1:]).exists() for sign in SIGNS.glob(f"worker-{device}.*"))
+    return max(bytes_in(f"free-{device}", GPU_MIB) - workers * bytes_in("context"), 0)
 
 
 class Worker:
@@ -125,12 +133,17 @@ class Worker:
     def take(self, order, memory, name):
         """Allocates what the input of that name says, or fails the job."""
         job, total = order["job"], MIB * order["inputs"].get(name, 0)
+        fits = memory == "host" or not total or total + bytes_in("library") <= free_bytes(self.device)
+        if "memory" not in order:
+            if not fits:
+                self.fail(job, "out-of-memory")
+            return fits
         if total > order["memory"][memory]:
             self.send("reserve", job=job, memory=memory, bytes=total)
             order["memory"][memory] = order["grants"].get()
-        if total <= order["memory"][memory] and (memory == "host" or total <= free_bytes(self.device)):
+        if total <= order["memory"][memory] and fits:
             return True
-        self.fail(job, "out-of-memory", lacked={memory: total})
+        self.fail(job, "out-of-memory", lacked={memory: total}, free=free_bytes(self.device))
         return False
 
     def pass_gate(self, job, inputs):
@@ -146,6 +159,9 @@ class Worker:
         act = inputs.get("act")
         outputs = write_outputs(order, scratch)
         self.send("log", job=job, text="The stand-in has begun.")
+        if "start" in inputs:
+            self.pass_gate(job, {"gate": inputs["start"]})
+            (SIGNS / f"gate-{inputs['start']}").unlink()
         if not (self.take(order, "host", "host_mib") and self.take(order, "device", "device_mib")):
             return
         if "gate" in inputs and not self.pass_gate(job, inputs):
@@ -198,12 +214,16 @@ def main():
     parser.add_argument("--check", action="store_true")
     options, _ = parser.parse_known_args()
     device = os.environ.get("CUDA_VISIBLE_DEVICES") or "cpu"
+    if (SIGNS / "context").exists():
+        (SIGNS / f"worker-{device}.{os.getpid()}").touch()
     broken = (SIGNS / f"broken-{device}").exists()
     error = {"kind": "device-fault", "field": "", "detail": "The fan has fallen off."}
     if options.describe:
         print(json.dumps(describe()))
     elif options.check:
         print(json.dumps({"ok": not broken, "sandbox": "none", **({"error": error} if broken else {})}))
+    elif sys.argv[0].endswith("launcher"):
+        Worker("GPU-0").serve()
     elif broken:
         Worker(device).send("broken", error=error)
     elif not free_bytes(device):

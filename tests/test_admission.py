@@ -160,6 +160,73 @@ def test_job_waits_for_a_gpu_that_another_program_fills(capped):
     assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 2)
 
 
+def test_job_that_an_empty_gpu_cannot_hold_fails_with_the_figures(capped):
+    leave_free(capped, "GPU-0", 15000)
+    problem = capped.wait(capped.queue({"device_mib": 15500}))["exception"]
+    assert problem["type"].endswith("too-large")
+    assert re.search("at least 15.1 GiB of GPU .* at most 14.6 GiB", problem["detail"])
+
+
+def test_job_that_loses_its_memory_again_needs_no_more_for_that(capped):
+    job = capped.queue({"device_mib": 4096, "start": "start"})
+    for _ in range(2):
+        capped.wait_at_gate(job)
+        leave_free(capped, "GPU-0", 1024)
+        capped.open_gate("start")
+        capped.wait_for_reason(job, "needs 4.0 GiB, and another program leaves 1.0 GiB")
+        leave_free(capped, "GPU-0", 4096)
+    capped.open_gate("start")
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 3)
+
+
+def test_job_whose_library_lacks_memory_waits_for_more_than_it_had(capped):
+    (capped.signs / "library").write_text("200")
+    leave_free(capped, "GPU-0", 4100)
+    job = capped.queue({"device_mib": 4000})
+    capped.wait_for_reason(job, "another program leaves")
+    leave_free(capped, "GPU-0", 4200)
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 3)
+
+
+def test_job_on_ranks_waits_for_a_gpu_that_another_program_fills(capped):
+    leave_free(capped, "GPU-0", 1024)
+    job = capped.queue({"device_mib": 4096}, ranks=2)
+    capped.wait_for_reason(job, "another program leaves 1.0 GiB")
+    capped.run("act", {"device_mib": 100})
+    leave_free(capped, "GPU-0", 5000)
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 3)
+    leave_free(capped, "GPU-0", 16000)
+    job = capped.queue({"device_mib": 20000}, ranks=2)
+    assert (capped.wait(job)["status"], capped.starts(job)) == ("failed", 2)
+
+
+def test_users_who_wait_for_a_gpu_do_not_keep_replacing_workers(tmp_path):
+    service = StandIn(tmp_path, gpus=1)
+    (service.signs / "context").write_text("400")
+    leave_free(service, "GPU-0", 4200)
+    with service:
+        ana = service.add_user("ana")
+        large, small = service.queue({"device_mib": 4300}), ana.queue({"device_mib": 4000})
+        ana.wait_for_reason(small, "another program leaves 3.7 GiB")
+        trimmed = service.signs / "trimmed-GPU-0"
+        for _ in range(2):
+            trimmed.unlink()
+            wait_until(trimmed.exists, "another measurement")
+        assert len(list(service.signs.glob("worker-GPU-0.*"))) == 2
+        leave_free(service, "GPU-0", 4500)
+        assert ana.wait(small)["status"] == "successful"
+        service.wait_for_reason(large, "another program leaves")
+
+
+@pytest.mark.slow
+def test_gpu_with_room_for_one_worker_serves_the_user_who_waits(tmp_path):
+    service = StandIn(tmp_path, gpus=1)
+    (service.signs / "context").write_text("400")
+    leave_free(service, "GPU-0", 700)
+    with service:
+        assert service.add_user("ana").run("act", {}).report["device"] == "GPU-0"
+
+
 def test_job_moves_to_the_gpu_that_has_room(tmp_path):
     with StandIn(tmp_path, gpus=2) as service:
         leave_free(service, "GPU-0", 1024)

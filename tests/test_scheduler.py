@@ -141,7 +141,7 @@ def test_worker_that_ignores_a_cancel_is_replaced(tmp_path):
 
 @pytest.mark.parametrize(("sign", "cause"), [("broken", "The fan has fallen off."), ("dead", "exited with status 3")])
 def test_worker_that_cannot_start_fails_jobs_clearly(tmp_path, sign, cause):
-    service = StandIn(tmp_path, gpus=1)
+    service = StandIn(tmp_path, "--outage=1", gpus=1)
     (service.signs / f"{sign}-GPU-0").touch()
     with service:
         for job in [service.submit("act", {}) for _ in range(10)]:
@@ -152,6 +152,28 @@ def test_worker_that_cannot_start_fails_jobs_clearly(tmp_path, sign, cause):
         assert service.request("GET", "/health").expect(503).json()["status"] == "broken"
         assert service.log().count("did not start") <= 4
         assert service.run("act", {}, "cpu").report["device"] == "cpu"
+
+
+@pytest.mark.slow
+def test_queue_outlasts_a_short_time_in_which_nothing_can_be_launched(tmp_path):
+    with StandIn(tmp_path, gpus=1) as service:
+        ana, programs = service.add_user("ana"), list(tmp_path.glob("programs/swathd-*"))
+        for program in programs:
+            program.chmod(0o644)
+        jobs = [ana.queue() for _ in range(5)] + [ana.queue(ranks=1)]
+        ana.wait_for_reason(jobs[-2], "No worker can start on the device GPU-0")
+        ana.wait_for_reason(jobs[-1], "could not be launched")
+        service.request("GET", "/health").expect(503)
+        for program in programs:
+            program.chmod(0o755)
+        assert {ana.wait(job)["status"] for job in jobs} == {"successful"}
+        service.request("GET", "/health").expect(200)
+
+
+def test_ranks_that_cannot_be_launched_fail_after_the_outage(tmp_path):
+    with StandIn(tmp_path, "--outage=0") as service:
+        (tmp_path / "programs/swathd-launcher").unlink()
+        assert service.wait(service.queue(ranks=1))["status"] == "failed"
 
 
 @pytest.mark.slow

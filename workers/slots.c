@@ -145,9 +145,16 @@ static bool ask_for_memory(void *context, enum memory memory, int64_t total) {
 
 static json_t *describe_failure(const struct slot *slot, const struct error *err) {
     const int64_t *lacked = slot->meter.lacked;
-    return json_pack("{ss sO so so*}", "type", "failed", "job", slot->ticket->id, "error",
+    const struct backend *backend = slot->stream->backend;
+    json_t *free_bytes = NULL;
+    if (lacked[MEMORY_DEVICE] && backend->trim && err->kind != ERROR_DEVICE) {
+        backend->reset(slot->stream); /* its frees are only queued until then */
+        free_bytes = json_integer(backend->trim());
+    }
+    return json_pack("{ss sO so so* so*}", "type", "failed", "job", slot->ticket->id, "error",
                      json_from_error(err), "lacked",
-                     lacked[MEMORY_HOST] || lacked[MEMORY_DEVICE] ? message_memory(lacked) : NULL);
+                     lacked[MEMORY_HOST] || lacked[MEMORY_DEVICE] ? message_memory(lacked) : NULL, "free",
+                     free_bytes);
 }
 
 static _Noreturn void *slot_main(void *context) {
