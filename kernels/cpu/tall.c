@@ -4,12 +4,7 @@
 #include <cblas.h>
 #include <stdlib.h>
 
-enum { LEAST_RUN = 256, RUN_VALUES = 32768, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20 };
-
-/* Each call of BLAS takes a lock, so narrow rows go many at a time. */
-static int run_of(int64_t columns) {
-    return (int)GREATER(LEAST_RUN, RUN_VALUES / columns);
-}
+enum { RUN = 256, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20 };
 
 CPU_CLONES static void widen(struct tall tall, int64_t first, int rows, double *restrict out) {
     for (int64_t row = 0; row < rows; row++)
@@ -23,15 +18,15 @@ static bool is_symmetric(const struct tall_gram *args) {
 
 /* Only the upper triangle of a symmetric result is written. */
 static void gram_slice(const struct tall_gram *args, int64_t first, int64_t end, double *wide, double *sums) {
-    int a = args->a.columns, b = args->b.columns, run = run_of(a + b);
+    int a = args->a.columns, b = args->b.columns;
     memset(sums, 0, sizeof *sums * a * b);
-    for (; first < end; first += run) {
-        int rows = (int)LESSER(run, end - first);
+    for (; first < end; first += RUN) {
+        int rows = (int)LESSER(RUN, end - first);
         widen(args->a, first, rows, wide);
         if (is_symmetric(args)) {
             cblas_dsyrk(CblasRowMajor, CblasUpper, CblasTrans, a, rows, 1, wide, a, 1, sums, a);
         } else {
-            double *other = wide + (size_t)run * a;
+            double *other = wide + (size_t)RUN * a;
             widen(args->b, first, rows, other);
             cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, a, b, rows, 1, wide, a, other, b, 1, sums,
                         b);
@@ -41,13 +36,13 @@ static void gram_slice(const struct tall_gram *args, int64_t first, int64_t end,
 
 void cpu_tall_gram(struct stream *stream, const struct tall_gram *args) {
     int64_t a = args->a.columns, b = args->b.columns, each = a * b;
-    int64_t slices = CLAMP(LESSER(args->rows / LEAST_RUN, PARTIAL_BYTES / 8 / each), 1, MOST_SLICES);
+    int64_t slices = CLAMP(LESSER(args->rows / RUN, PARTIAL_BYTES / 8 / each), 1, MOST_SLICES);
     double *partial = cpu_scratch(stream, sizeof *partial * slices * each);
     if (!partial)
         return;
 #pragma omp parallel if (slices > 1)
     {
-        double *wide = cpu_scratch(stream, sizeof *wide * run_of(a + b) * (a + b));
+        double *wide = cpu_scratch(stream, sizeof *wide * RUN * (a + b));
 #pragma omp for schedule(dynamic)
         for (int64_t slice = 0; slice < slices; slice++)
             if (wide)
@@ -69,16 +64,15 @@ void cpu_tall_gram(struct stream *stream, const struct tall_gram *args) {
 
 void cpu_tall_combine(struct stream *stream, const struct tall_combine *args) {
     int in = args->in.columns, out = args->out.columns;
-    int run = (int)CLAMP(args->rows / MOST_SLICES, LEAST_RUN, run_of(in + out));
-#pragma omp parallel if (args->rows > run)
+#pragma omp parallel if (args->rows > RUN)
     {
-        double *wide = cpu_scratch(stream, sizeof *wide * run * (in + out));
+        double *wide = cpu_scratch(stream, sizeof *wide * RUN * (in + out));
 #pragma omp for schedule(dynamic)
-        for (int64_t first = 0; first < args->rows; first += run) {
+        for (int64_t first = 0; first < args->rows; first += RUN) {
             if (!wide)
                 continue;
-            int rows = (int)LESSER(run, args->rows - first);
-            double *result = wide + (size_t)run * in;
+            int rows = (int)LESSER(RUN, args->rows - first);
+            double *result = wide + (size_t)RUN * in;
             widen(args->in, first, rows, wide);
             cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, rows, out, in, 1, wide, in, args->weights,
                         out, 0, result, out);
