@@ -22,7 +22,7 @@ class Row:
     @property
     def name(self) -> str:
         scene = self.scene
-        shape = f"{scene.rows} chips" if self.process.startswith("sar") else str(scene)
+        shape = f"{scene.rows} chips to {self.components}" if self.process.startswith("sar") else str(scene)
         if self.process.endswith(("train", "classify", "recognize")):
             shape += f" {scene.classes} classes"
         elif self.process not in ("inspect", "calibrate", "register"):
