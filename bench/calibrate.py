@@ -2,8 +2,8 @@
 
     python bench/calibrate.py [kernel] [band] [scene] [small]
 
-Our times are a client's, from request to reply, less the sync to disk, which no peer does. Inputs and outputs
-lie in TMPDIR, and need 5 GB.
+Our times are a client's, from request to reply. swathd sends its output to the disk as it goes, so its time before
+the last sync includes some that the peers' does not. Inputs and outputs lie in TMPDIR, and need 5 GB.
 """
 
 import os
@@ -125,12 +125,21 @@ def cupy_peers(cupy: Any, source: Path) -> dict[str, Callable[[], Any]]:
     }
 
 
-def time_peer(name: str, compute: Callable[[], Any], target: Path, expected: Any) -> float:
+def sync_seconds(paths: list[Path]) -> float:
+    start = time.perf_counter()
+    for path in paths:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    return time.perf_counter() - start
+
+
+def time_peer(name: str, compute: Callable[[], Any], target: Path, expected: Any) -> Timing:
     """Each run writes a new file, since ext4 flushes one that is overwritten."""
     seconds, _ = timed(lambda: tifffile.imwrite(target, compute()), 3, prepare=lambda: target.unlink(missing_ok=True))
+    timing = Timing(seconds, seconds + sync_seconds([target]))
     check_agree(name, tifffile.memmap(target, mode="r"), expected)
     target.unlink()
-    return seconds
+    return timing
 
 
 def bench_band(bench: Bench) -> list[Goal]:
@@ -143,7 +152,7 @@ def bench_band(bench: Bench) -> list[Goal]:
         **(cupy_peers(bench.cupy, source) if bench.cupy else {}),
     }
     seconds = {name: time_peer(name, work, bench.folder / "peer.tif", expected) for name, work in peers.items()}
-    rows: list[tuple[str, ...]] = [(name, f"{value:.4f}", "") for name, value in seconds.items()]
+    rows = [timing.row(name) for name, timing in seconds.items()]
 
     inputs = {"scene": "/data/bench/band.tif", "quantity": "radiance", "gain": GAIN, "offset": OFFSET, "nodata": 0}
     ours = {}
@@ -159,7 +168,7 @@ def bench_band(bench: Bench) -> list[Goal]:
         rows.append(time_ours(bench.server, run, 2).row(f"swathd, {device}, with a preview"))
     print_table("One 10,000 x 10,000 band of bytes to float32, file to file", FILE_HEADER, rows)
     return [
-        Goal(f"One band on {device}, speed over {name}", seconds[name] / timing.before_sync, 2, "x")
+        Goal(f"One band on {device}, speed over {name}", seconds[name].with_sync / timing.with_sync, 2, "x")
         for name in seconds
         if name.startswith("CuPy")
         for device, timing in ours.items()
@@ -197,7 +206,7 @@ def make_scene(folder: Path) -> list[Path]:
     return paths
 
 
-def time_gdal_calc(bands: list[Path], at_once: int, expected: Any) -> float:
+def time_gdal_calc(bands: list[Path], at_once: int, expected: Any) -> Timing:
     targets = [band.with_name(f"peer_{band.name}") for band in bands]
     formula = f"where(A > 0, A * float32({GAIN}) + float32({OFFSET}), float32(nan))"
 
@@ -211,9 +220,10 @@ def time_gdal_calc(bands: list[Path], at_once: int, expected: Any) -> float:
 
     with ThreadPoolExecutor(at_once) as pool:
         seconds, _ = timed(lambda: list(pool.map(calculate, bands, targets)), 2, 0, clear)
+    timing = Timing(seconds, seconds + sync_seconds(targets))
     check_agree("gdal_calc.py", tifffile.imread(targets[-1]), expected)
     clear()
-    return seconds
+    return timing
 
 
 def bench_scene(bench: Bench) -> list[Goal]:
@@ -236,9 +246,10 @@ def bench_scene(bench: Bench) -> list[Goal]:
             goals.append(Goal("Full scene on cpu, the worker's peak memory", peak, 512, " MB", at_most=True))
     if shutil.which("gdal_calc.py"):
         in_turn, at_once = (time_gdal_calc(bands, count, expected) for count in (1, CORES))
-        rows.append(("gdal_calc.py, band after band", f"{in_turn:.4f}", "", ""))
-        rows.append((f"gdal_calc.py, {min(CORES, len(bands))} bands at once", f"{at_once:.4f}", "", ""))
-        goals.append(Goal("Full scene on cpu, speed over gdal_calc.py", in_turn / ours["cpu"].before_sync, 3, "x"))
+        rows.append((*in_turn.row("gdal_calc.py, band after band"), ""))
+        rows.append((*at_once.row(f"gdal_calc.py, {min(CORES, len(bands))} bands at once"), ""))
+        lead = in_turn.with_sync / ours["cpu"].with_sync
+        goals.append(Goal("Full scene on cpu, speed over gdal_calc.py", lead, 3, "x"))
     else:
         skip("gdal_calc.py", "not installed")
     megabytes = sum(band.stat().st_size for band in bands) / 1e6

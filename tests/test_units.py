@@ -9,7 +9,8 @@ from harness import BUILD
 from programs import require_device
 
 SOURCES = sorted((Path(__file__).parent / "unit").glob("test_*.c"))
-CASES = [(source.stem, "cpu") for source in SOURCES] + [
+SLOW = {"test_registration": pytest.mark.slow}
+CASES = [pytest.param(source.stem, "cpu", marks=SLOW.get(source.stem, ())) for source in SOURCES] + [
     (source.stem, "cuda") for source in SOURCES if "assert_backends_agree(" in source.read_text()
 ]
 
