@@ -1,6 +1,7 @@
 """Runs the C unit tests: a program for each tests/unit/test_*.c."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from harness import BUILD
 from programs import require_device
 
 SOURCES = sorted((Path(__file__).parent / "unit").glob("test_*.c"))
+COMPARES = r"(assert_backends_agree|trial_compare)\("
 SLOW = {"test_registration": pytest.mark.slow}
 CASES = [pytest.param(source.stem, "cpu", marks=SLOW.get(source.stem, ())) for source in SOURCES] + [
-    (source.stem, "cuda") for source in SOURCES if "assert_backends_agree(" in source.read_text()
+    (source.stem, "cuda") for source in SOURCES if re.search(COMPARES, source.read_text())
 ]
 
 
