@@ -13,7 +13,10 @@ struct queue *queue_open(struct scope *scope, const char *path, struct error *er
     struct queue *queue = SCOPE_NEW(scope, struct queue, 1, err);
     if (queue)
         queue->database = database_open(scope, path, false, err);
-    return queue && queue->database ? queue : NULL;
+    /* 8 MB holds the pages of a thousand scattered jobs that are being polled. */
+    return queue && queue->database && database_execute(queue->database, "PRAGMA cache_size = -8000", err)
+               ? queue
+               : NULL;
 }
 
 bool queue_read_job(sqlite3_stmt *statement, struct job_record *job, struct error *err) {
