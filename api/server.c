@@ -104,6 +104,14 @@ static bool check_body_room(const struct request *request, size_t size, struct e
                 USER_BODIES_MOST_BYTES >> 20);
 }
 
+/* It doubles, since not every allocator grows a block without copying it. */
+static size_t body_capacity(size_t size) {
+    size_t capacity = 1024;
+    while (capacity < size)
+        capacity *= 2;
+    return capacity;
+}
+
 static bool take_body(struct request *request, const char *data, size_t size, struct error *err) {
     if (!check_body_size(request->body_size + size, err))
         return false;
@@ -112,7 +120,9 @@ static bool take_body(struct request *request, const char *data, size_t size, st
         return true;
     if (!check_body_room(request, size, err))
         return false;
-    char *body = realloc(request->body, request->body_size + size);
+    size_t capacity = body_capacity(request->body_size + size);
+    bool has_room = request->body && capacity == body_capacity(request->body_size);
+    char *body = has_room ? request->body : realloc(request->body, capacity);
     if (!body)
         return FAIL(err, ERROR_MEMORY, NULL, "The server has no memory for the request.");
     request->body = body;

@@ -83,7 +83,8 @@ def test_sticky_fault_fails_only_the_job_that_causes_it(tmp_path):
 
 # These fill the GPU, so no other test may use it meanwhile.
 alone = pytest.mark.skipif(
-    "config.getoption('dist', 'no') != 'no' or hasattr(config, 'workerinput')", reason="needs the GPU to itself, so no xdist"
+    "config.getoption('dist', 'no') != 'no' or hasattr(config, 'workerinput')",
+    reason="needs the GPU to itself, so no xdist",
 )
 
 

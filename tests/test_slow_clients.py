@@ -68,13 +68,16 @@ def test_waiting_clients_leave_room_for_others(service):
     order = '{"inputs": {"gate": "waiters"}}'
     request = f"POST /processes/act/execution HTTP/1.1\r\nAUTH\r\nContent-Length: {len(order)}\r\n\r\n{order}"
     with contextlib.ExitStack() as stack:
+        stack.callback(service.open_gate, "waiters")
+        clients = []
         for count in range(1, CONNECTIONS // 4 + 1):
-            client = stack.enter_context(dial(service, request, greedy))
+            clients.append(stack.enter_context(dial(service, request, greedy)))
             wait_until(lambda count=count: metrics(service)["swathd_http_waiting_requests"] == count, "it to wait")
         with dial(service, request, greedy) as refused:
             assert refused.recv(12) == b"HTTP/1.1 429"
         other = stack.enter_context(dial(service, request))
-        vanish(client)
+        service.add_user("latecomer")  # its commit follows the jobs', until which their places cannot be freed
+        vanish(clients[0])
         heir = stack.enter_context(dial(service, request, greedy))
         wait_until(lambda: len(service.get("/jobs?owner=greedy")["jobs"]) == count + 1, "the freed place to be taken")
         service.open_gate("waiters")
