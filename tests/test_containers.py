@@ -80,6 +80,16 @@ def test_a_matrix_does_not_stand_in_for_a_cube_that_is_not_read(server, folder, 
     assert_reads(server, file.address + "#gt", plane[:, :, None])
 
 
+def test_a_cube_in_a_cell_array_of_version_7_3_is_noticed(server, folder):
+    file, plane = folder / "a.mat", CUBE[:, :, 0]
+    save_mat73(file.path, {"gt": plane})
+    with h5py.File(file.path, "r+") as opened:
+        cell = opened.create_dataset("#refs#/a", data=CUBE.T)
+        opened.create_dataset("cubes", data=[[cell.ref]], dtype=h5py.ref_dtype).attrs["MATLAB_class"] = b"cell"
+    assert "cell array" in server.refuse("inspect", {"image": file})["detail"]
+    assert_reads(server, file.address + "#gt", plane[:, :, None])
+
+
 def test_small_unread_variables_leave_a_matrix_the_image(server, folder):
     plane = CUBE[:, :, 0]
     scipy.io.savemat((folder / "a.mat").path, {"notes": {"site": "x"}, "gains": np.eye(2) * 1j, "band": plane})

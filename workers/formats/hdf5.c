@@ -246,7 +246,7 @@ static void describe(hid_t dataset, bool in_struct, struct variable *variable) {
     if (H5Tget_class(stored_type) == H5T_COMPOUND)
         variable_set_obstacle(variable, "is complex or compound", rank, lengths);
     else if (in_struct)
-        variable_set_obstacle(variable, "is inside a struct", rank, lengths);
+        variable_set_obstacle(variable, "is inside a struct or cell array", rank, lengths);
     else if (find_type(dataset, &type))
         variable_set_shape(variable, type, rank, lengths);
 }
@@ -262,8 +262,13 @@ struct walk {
 /* Returns 1 once it has set the error. Groups count as variables, which bounds a file whose groups loop. */
 static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void *context) {
     struct walk walk = *(const struct walk *)context;
+    /* MATLAB keeps all cells in #refs#. Some are enough to notice cubes, and a long list passes no limit. */
+    enum { CELLS_SEEN = 1000 };
+    if (walk.container->matlab && *walk.prefix == '#' && walk.container->count > CELLS_SEEN)
+        return 0;
     const char *path = scope_printf(walk.scope, walk.err, "%s%s", walk.prefix, name);
-    bool followed = link->type == H5L_TYPE_HARD && !(walk.container->matlab && *name == '#');
+    bool followed = link->type == H5L_TYPE_HARD &&
+                    !(walk.container->matlab && *name == '#' && strcmp(name, "#refs#") != 0);
     struct variable *variable =
         path ? container_add(walk.scope, walk.container, path, followed ? strlen(path) : 0, walk.err) : NULL;
     if (!variable)
