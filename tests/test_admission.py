@@ -116,7 +116,7 @@ def test_job_keeps_its_place_while_the_gpu_is_measured(capped):
     capped.wait_for_reason(rival, "Waiting for GPU memory")
     capped.open_gate("first")
     capped.wait_at_gate(rival)
-    assert capped.get(f"/jobs/{large}")["status"] == "successful"
+    assert capped.wait(large)["status"] == "successful"
 
 
 def test_job_is_not_starved_on_one_gpu_while_another_program_fills_the_other(tmp_path):
