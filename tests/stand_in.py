@@ -65,6 +65,10 @@ class StandIn(Server):
 
         return wait_until(waiting, f"job {job} to say {words!r}")
 
+    def catch_up(self):
+        """A status can show a commit just before the scheduler hears of it. This reply waits for all earlier ones."""
+        self.request("DELETE", "/jobs?label=no-job-has-this").expect(200)
+
     def starts(self, job):
         return self.log_of(job).count("Started on")
 

@@ -1,18 +1,20 @@
 """What an administrator's tools see: metrics, health, the log and systemd's notifications; and CORS and TLS."""
 
+import contextlib
 import os
 import random
 import re
 import socket
 import ssl
 import subprocess
+import threading
 import time
 from pathlib import Path
 
 import pytest
 from certificates import make_certificate
 from event_stream import EventStream, dial, metrics
-from harness import BUILD, PATIENCE, wait_until
+from harness import BUILD, wait_until
 from stand_in import ASYNC, StandIn
 
 ORIGIN = "https://maps.test"
@@ -26,10 +28,12 @@ def service(tmp_path_factory):
 
 
 def test_metrics_count_what_happens(service):
+    service.catch_up()
     before = metrics(service)
     service.run("act", {})
     service.refuse("act", {"act": "fail", "kind": "unreadable-file"})
     job = service.hold("metrics")
+    service.catch_up()
     after = metrics(service)
     expected = {
         'swathd_jobs_ended_total{status="successful"}': 1,
@@ -107,9 +111,10 @@ def test_https(tmp_path):
         with dial(service, "GET /health HTTP/1.0\r\n\r\n") as plain:
             assert not plain.recv(100).startswith(b"HTTP")
         with dial(service, "\x16\x03\x01"):
-            before = metrics(service)["process_cpu_seconds_total"]
+            start, before = time.monotonic(), metrics(service)["process_cpu_seconds_total"]
             time.sleep(1)
-            assert metrics(service)["process_cpu_seconds_total"] - before < 0.15, "a stalled handshake spins"
+            spent = metrics(service)["process_cpu_seconds_total"] - before
+            assert spent < 0.15 * (time.monotonic() - start), "a stalled handshake spins"
 
 
 def test_wrong_certificate_is_refused(tmp_path):
@@ -124,6 +129,26 @@ def test_wrong_certificate_is_refused(tmp_path):
         assert cause in outcome.stderr
 
 
+@contextlib.contextmanager
+def service_manager(name):
+    """The growing list of notifications. A thread reads them, since ten unread ones block their sender."""
+    heard = []
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"\0{name}")
+
+        def read():
+            while message := manager.recv(1000):
+                heard.append(message.decode())
+
+        reader = threading.Thread(target=read, daemon=True)
+        reader.start()
+        try:
+            yield heard
+        finally:
+            manager.shutdown(socket.SHUT_RD)
+            reader.join()
+
+
 def test_systemd_is_told_and_the_journal_gets_priorities(tmp_path):
     service = StandIn(tmp_path)
     service.log_path.touch()
@@ -134,18 +159,16 @@ def test_systemd_is_told_and_the_journal_gets_priorities(tmp_path):
         "WATCHDOG_USEC": "150000",
         "JOURNAL_STREAM": f"{log.st_dev}:{log.st_ino}",
     }
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(f"\0{name}")
-        manager.settimeout(PATIENCE)
-        with service:
-            heard = iter(lambda: manager.recv(1000).decode(), "")
-            assert f"READY=1\nSTATUS=listening on {service.url}" in heard
-            assert [next(heard) for _ in range(3)] == ["WATCHDOG=1"] * 3
-            job = service.submit("act", {"act": "fail", "kind": "internal"})
-            wait_until(lambda: next(heard) and job in service.log(), "the job's line")
-            service.process.terminate()
-            assert any(message.startswith("STOPPING=1") for message in heard)
-            manager.close()
+    with service_manager(name) as heard, service:
+        ready = f"READY=1\nSTATUS=listening on {service.url}"
+        wait_until(lambda: ready in heard, "the daemon to be ready")
+        after = heard.index(ready) + 1
+        wait_until(lambda: len(heard) >= after + 3, "the watchdog to be fed")
+        assert heard[after : after + 3] == ["WATCHDOG=1"] * 3
+        job = service.submit("act", {"act": "fail", "kind": "internal"})
+        wait_until(lambda: job in service.log(), "the job's line")
+        service.process.terminate()
+        wait_until(lambda: any(message.startswith("STOPPING=1") for message in heard), "the daemon to be stopping")
     assert all(re.match(r"<[346]>\w", line) for line in service.log().splitlines())
     assert re.search(f"(?m)^<3>job={job} .*process=act status=failed", service.log())
 
