@@ -208,6 +208,7 @@ def test_waiting_requests_are_capped_and_vanished_ones_make_room(tmp_path):
         for connection in connections:
             connection.request("POST", "/processes/act/execution", body, {"Authorization": f"Bearer {service.token}"})
         wait_until(lambda: len(service.get("/jobs")["jobs"]) == 12, "the jobs")
+        service.catch_up()  # until then, their places cannot be freed
         assert "respond-async" in service.execute("act", {}).problem(429)["detail"]
         connections[0].close()
         connections[0].request("POST", "/processes/act/execution", body, {"Authorization": f"Bearer {service.token}"})

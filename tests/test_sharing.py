@@ -44,13 +44,15 @@ def test_priority_then_age_whatever_is_cancelled_and_across_a_restart(tmp_path):
 def test_one_job_is_served_next_behind_anothers_thousand(tmp_path):
     with StandIn(tmp_path, "--slots=2") as service, ThreadPoolExecutor(8) as pool:
         busy, modest = service.add_user("busy"), service.add_user("modest")
-        busy.hold("first"), busy.hold("never")
-        crowd = list(pool.map(lambda _: busy.queue({"gate": "never"}, priority=1000), range(1000)))
+        first, _ = busy.hold("first"), busy.hold("never")
+        list(pool.map(lambda _: busy.queue({"gate": "never"}, priority=1000), range(999)))
+        last = busy.queue({"gate": "never"}, priority=1000)
         one = modest.queue(priority=-1000)
         assert positions(modest, [one]) == [1]
-        assert max(positions(busy, crowd[-16:])) == 1001
+        assert positions(busy, [last]) == [1001]
         service.open_gate("first")
         started = modest.wait(one)["started"]
+        busy.wait(first)
         running = wait_until(lambda: busy.get("/jobs?status=running")["jobs"][:-1], "the crowd to go on")
         assert started < running[0]["started"]
 
@@ -151,6 +153,7 @@ def test_administrator_drains_and_resumes(tmp_path):
         service.open_gate("gate")
         assert service.wait(running)["status"] == "successful"
         user.wait_for_reason(held, "draining")
+        service.catch_up()
         assert service.get("/drain") == {"draining": True, "running": 0, "waiting": 1}
         assert service.get("/health")["status"] == "draining"
         assert not service.request("DELETE", "/drain").expect(200).json()["draining"]

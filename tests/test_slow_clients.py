@@ -76,12 +76,13 @@ def test_waiting_clients_leave_room_for_others(service):
         with dial(service, request, greedy) as refused:
             assert refused.recv(12) == b"HTTP/1.1 429"
         other = stack.enter_context(dial(service, request))
-        service.add_user("latecomer")  # its commit follows the jobs', until which their places cannot be freed
+        service.catch_up()  # until the jobs are committed, their places cannot be freed
         vanish(clients[0])
         heir = stack.enter_context(dial(service, request, greedy))
         wait_until(lambda: len(service.get("/jobs?owner=greedy")["jobs"]) == count + 1, "the freed place to be taken")
         service.open_gate("waiters")
         assert other.recv(12) == heir.recv(12) == b"HTTP/1.1 200"
+    wait_until(lambda: not service.get("/jobs?owner=*&status=accepted,running")["jobs"], "the other jobs to end")
 
 
 def test_uploads_are_written_off_the_loop(service):
