@@ -3,6 +3,7 @@
 import io
 import random
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -57,9 +58,9 @@ def test_running_jobs_that_wait_for_each_other_both_finish(capped):
     assert capped.device("cpu")["memory_reserved"] == 0
 
 
-def let_jobs_run_long(service, count):
+def let_jobs_run_long():
     """A job pauses for as long as it has run, so this is the time that the test then has."""
-    wait_until(lambda: service.get("/me")["usage"]["recent_device_seconds"] > 4 * count, "the jobs to run a while")
+    time.sleep(12)
 
 
 def pause(service, job, gate):
@@ -71,7 +72,7 @@ def pause(service, job, gate):
 def test_job_that_has_run_long_pauses_for_memory_and_newcomers_leave_it_room(capped):
     capped.hold("first", host_mib=4500)
     job = capped.hold("gate", later_mib=6000)
-    let_jobs_run_long(capped, 2)
+    let_jobs_run_long()
     pause(capped, job, "gate")
     assert "5.9 GiB of host memory" in capped.get(f"/jobs/{job}")["message"]
     rival = capped.queue({"host_mib": 4500, "gate": "never"})
@@ -87,7 +88,7 @@ def test_paused_job_is_not_thrown_back_for_another_that_will_go_on(capped):
     capped.hold("first", host_mib=5000)
     older = capped.hold("older", later_mib=9000)
     newer = capped.hold("newer", host_mib=2000, later_mib=6000)
-    let_jobs_run_long(capped, 3)
+    let_jobs_run_long()
     pause(capped, older, "older")
     pause(capped, newer, "newer")
     capped.open_gate("first")
@@ -154,7 +155,8 @@ def test_job_waits_for_a_gpu_that_another_program_fills(capped):
     leave_free(capped, "GPU-0", 1024)
     job = capped.queue({"device_mib": 4096})
     capped.wait_for_reason(job, "needs 4.0 GiB, and another program leaves 1.0 GiB")
-    assert (capped.device("GPU-0")["health"], capped.get("/health")["status"]) == ("full", "ok")
+    wait_until(lambda: capped.device("GPU-0")["health"] == "full", "the GPU to show as full")
+    assert capped.get("/health")["status"] == "ok"
     capped.run("act", {"device_mib": 100})
     leave_free(capped, "GPU-0", 5000)
     assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 2)

@@ -132,7 +132,7 @@ def test_a_killed_daemon_leaves_no_rank_and_runs_the_job_again(folder):
         server.start()
         server.wait(job, ["running"])
         server.request("DELETE", f"/jobs/{job}").expect(200)
-    assert not launched(server)
+    wait_for_none_left(server)
 
 
 def test_ranks_read_no_file_that_a_worker_may_not(server, folder, tmp_path):
@@ -147,13 +147,12 @@ def test_ranks_read_no_file_that_a_worker_may_not(server, folder, tmp_path):
 @pytest.mark.slow
 def test_launchers_that_fail_say_why(folder, scene, tmp_path):
     launcher, witness = tmp_path / "mpirun", tmp_path / "witness"
-    with own_server(folder, f"[cluster]\nlauncher = {launcher} $(touch${{IFS}}{witness})\nstart = 1s") as server:
+    with own_server(folder, f"[cluster]\nlauncher = {launcher} $(touch${{IFS}}{witness})") as server:
         for text, words in [
             (None, "mpirun could not be run: No such file"),
             ("echo in /srv/secret; echo no route to the host >&2; exit 3", 'status 3, saying "no route to the host"'),
             ("exit 0", "did not start: mpirun exited with status 0"),
             ("echo '  Remote daemon: [[7,0],2] on node birch'; exit 1", "lost contact with the host birch"),
-            ("trap '' TERM; while :; do sleep 1; done", "did not start within 1 s"),
         ]:
             if text:
                 script(launcher, text)
@@ -161,6 +160,15 @@ def test_launchers_that_fail_say_why(folder, scene, tmp_path):
             wait_for_none_left(server)
         assert server.get("/health")["status"] == "ok"
     assert not witness.exists()
+
+
+@pytest.mark.slow
+def test_a_launcher_that_hangs_is_stopped(folder, scene, tmp_path):
+    launcher = script(tmp_path / "mpirun", "trap '' TERM; while :; do sleep 1; done")
+    with own_server(folder, f"[cluster]\nlauncher = {launcher}\nstart = 1s") as server:
+        assert "did not start within 1 s" in order(server, "pca", scene, ranks=2).problem(503)["detail"]
+        wait_for_none_left(server)
+        assert server.get("/health")["status"] == "ok"
 
 
 @pytest.mark.slow

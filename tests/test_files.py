@@ -77,7 +77,7 @@ def test_interrupted_upload_leaves_nothing(service, header, start):
         connection.sendall(start + CONTENT[:500_000])
         wait_until(lambda: service.area("incoming"), "the upload to begin")
         service.request("GET", "/files/cut/short").problem(404)
-    wait_until(lambda: not service.area("incoming"), "the draft to go", 10)
+    wait_until(lambda: not service.area("incoming"), "the draft to go")
     service.request("GET", "/files/cut").problem(404)
 
 
@@ -87,7 +87,7 @@ def test_hang_up_that_arrives_with_the_data_is_noticed(service):
             connection.sendall(CONTENT[:size])
             connection.shutdown(socket.SHUT_WR)
             service.get("/health")
-    wait_until(lambda: not service.area("incoming"), "the drafts to go", 10)
+    wait_until(lambda: not service.area("incoming"), "the drafts to go")
 
 
 @pytest.mark.parametrize(("name", "size", "status"), [("early", 5_000_000, b"409"), ("vast", 1 << 60, b"507")])

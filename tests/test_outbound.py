@@ -162,13 +162,17 @@ def test_stalled_fetches_delay_no_other_user_and_can_be_cancelled(service, remot
     pause.set()
 
 
-def test_fetch_keeps_to_the_quota_and_the_time(tmp_path, remote):
-    config = f"[server]\nallowed_hosts = {remote.host}\nfetch_timeout = 2\n[quota]\ndisk = 500K"
-    pause = threading.Event()
-    with StandIn(tmp_path, config=config) as service:
+def test_fetch_keeps_to_the_quota(tmp_path, remote):
+    with StandIn(tmp_path, config=f"[server]\nallowed_hosts = {remote.host}\n[quota]\ndisk = 500K") as service:
         for length in (len(SCENE), None):
             problem = service.execute("copy", {"image": remote.offer("/over", SCENE, Content_Length=length)}).json()
             assert "quota" in problem["detail"]
+        assert service.get("/me")["usage"]["disk"] == 0
+
+
+def test_fetch_keeps_to_the_time(tmp_path, remote):
+    pause = threading.Event()
+    with StandIn(tmp_path, config=f"[server]\nallowed_hosts = {remote.host}\nfetch_timeout = 2") as service:
         assert "2 s" in service.execute("copy", {"image": remote.offer("/late", b"12", pause=pause)}).json()["detail"]
         assert service.get("/me")["usage"]["disk"] == 0
     pause.set()

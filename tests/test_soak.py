@@ -22,8 +22,10 @@ def test_memory_and_descriptors_stay_flat(tmp_path):
             target=lambda: ended.extend(1 for event, data in stream if event and data["status"] == "successful")
         )
         watcher.start()
-        for _ in range(ROUNDS):
+        for goal in range(JOBS // ROUNDS, JOBS + 1, JOBS // ROUNDS):
             jobs = run_tiny_jobs(server, JOBS // ROUNDS)
+            # A reader that is behind sees a deleted job only as dismissed.
+            wait_until(lambda goal=goal: len(ended) >= goal, "every job's event")
             for job in jobs[::10]:
                 assert server.get(job)["status"] == "successful"
                 server.request("GET", f"{job}/results/report").expect(200)
@@ -33,7 +35,6 @@ def test_memory_and_descriptors_stay_flat(tmp_path):
             samples.append((now["process_resident_memory_bytes"], now["process_open_fds"]))
         print("\nbytes and descriptors after each round:", samples)
         assert now['swathd_jobs_ended_total{status="successful"}'] == JOBS
-        wait_until(lambda: len(ended) >= JOBS, "every job's event")
         server.stop()
         watcher.join()
     memory, descriptors = zip(*samples[ROUNDS // 5 :], strict=True)
