@@ -8,6 +8,7 @@ import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from event_stream import EventStream, dial
@@ -57,6 +58,7 @@ def events_until_the_end(stream):
 def test_token_is_shown_once_and_stored_only_as_a_hash(lab, ann):
     me = ann.get("/me")
     assert (me["name"], me["administrator"], lab.get("/me")["administrator"]) == ("ann", False, True)
+    me["usage"]["recent_device_seconds"] = ANY  # it decays between two requests
     assert me in lab.get("/users")["users"]
     assert "token" not in lab.get("/users/ann")
     assert len(ann.token) == 64
@@ -115,9 +117,11 @@ def test_each_sees_only_their_own_and_the_administrator_every_job(lab, ann, bob)
     assert ann.result(job).content("image") == lab.request("GET", output(job)).content == b"ann's"
 
 
-def test_idempotency_keys_are_each_users_own(ann, bob):
+def test_idempotency_keys_are_each_users_own(lab, ann, bob):
     jobs = {user.post("act", {}, ASYNC | {"Idempotency-Key": "same"}).json()["jobID"] for user in (ann, bob, ann)}
     assert len(jobs) == 2
+    for job in jobs:
+        lab.wait(job)
 
 
 def test_data_folders_and_the_sandbox_follow_the_settings(lab, ann, bob):
