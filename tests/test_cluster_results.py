@@ -77,13 +77,9 @@ def test_other_fits_match_and_their_models_project(server, folder, device, metho
     shared = spread(server, method, {**files, "components": 3, **extra}, device=device, ranks=2, balance=[1, 2])
     assert_same_job(shared, alone)
     assert_close(scores_of(shared), scores_of(alone))
-    if method == "mnf":
-        again = spread(
-            server, "project", {**files, "model": shared.href("model")}, device=device, ranks=2, balance="equal"
-        )
-        assert again.report["pixels"] == alone.report["pixels"]
-    else:
-        again = server.run("project", {**files, "model": shared.href("model")}, device)
+    inputs = {**files, "model": shared.href("model")}
+    again = spread(server, "project", inputs, device=device, ranks=2, balance="equal" if method == "mnf" else "device")
+    assert again.report["pixels"] == alone.report["pixels"]
     assert_close(scores_of(again), scores_of(alone))
 
 
@@ -209,3 +205,14 @@ def test_what_only_the_last_rank_sees_counts_for_all(server, folder):
     assert (shared.report["untagged_fill"], shared.report["dropped_bands"]) == (-9999, [6])
     assert_close(scores_of(shared), scores_of(alone))
     assert [rank["bytes_read"] for rank in shared.report["ranks"]] == [cube.nbytes] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "warns"), [(slice(32), True), (slice(32, 40), False)])
+def test_the_range_warning_counts_pixels_and_not_ranks(server, folder, rows, warns):
+    cube = mixtures(40, 25)
+    model = server.run("pca", {"image": save(folder, cube, "fitted"), "components": 2}, "cpu", ["model"])
+    cube[rows] *= 10
+    inputs = {"image": save(folder, cube), "model": model.href("model")}
+    report = spread(server, "project", inputs, ["report"], device="cpu", ranks=3, balance=[8, 1, 1]).report
+    assert any("deviations" in warning for warning in report["warnings"]) == warns

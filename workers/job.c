@@ -40,6 +40,11 @@ const struct team *job_team(const struct job *job) {
     return job->runner->team;
 }
 
+bool job_rebalance(struct job *job, enum workload workload, struct error *err) {
+    return !job_team(job) || workload == job->outputs.process->workload ||
+           job->runner->balance(job_team(job), job->runner->stream, workload, err);
+}
+
 bool job_has_input(const struct job *job, const char *name) {
     return json_object_get(job->inputs.resolved, name) != NULL;
 }

@@ -1,7 +1,7 @@
 /* A running job, as its process sees it. Every function here is safe from any of the job's threads,
  * except that one thread at a time may change the report. */
 #pragma once
-#include "workers/methods/team.h"
+#include "workers/methods/pace.h"
 
 #include <jansson.h>
 
@@ -14,6 +14,9 @@ struct task *job_task(struct job *job);
 
 /* The ranks that all run this process, or NULL. The first one's report, warnings and files are the job's. */
 const struct team *job_team(const struct job *job);
+
+/* Weighs the ranks again, for a process whose inputs show that its workload is not the declared one. */
+bool job_rebalance(struct job *job, enum workload workload, struct error *err);
 
 /* Whether the input has a value, from the request or from a default. */
 bool job_has_input(const struct job *job, const char *name);

@@ -1,7 +1,7 @@
 /* Runs one job, from its "run" message to its "done" or "failed". This is the slots' side of job.h. */
 #pragma once
 #include "base/json.h"
-#include "kernels/device.h"
+#include "workers/methods/pace.h"
 
 #include <stdatomic.h>
 
@@ -14,6 +14,9 @@ struct runner {
     /* With a team: every rank calls it once its part is done, and the first rank's report gets the figures.
      */
     bool (*conclude)(const struct team *team, json_t *report, struct error *err);
+    /* With a team: weighs its ranks. */
+    bool (*balance)(const struct team *team, struct stream *stream, enum workload workload,
+                    struct error *err);
 };
 
 /* Returns the "done" message or, on a rank but the first, an empty object. After a failure the stream may be

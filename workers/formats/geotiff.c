@@ -80,7 +80,9 @@ static void release(void *object) {
         (void)close(geotiff->spool);
 }
 
-/* Reserving the space finds a full disk before the work is done, and makes the writes cheaper. */
+/* Reserving the space finds a full disk before the work is done, and makes the writes cheaper. Where that
+ * cannot be done the file still needs its size: past the end, an NFS client pads what it writes with zeros,
+ * over the rows of another host. */
 static int prepare_plain(struct geotiff *geotiff) {
     int64_t end = geotiff->pixels_offset = ROUND_UP(geotiff->header.size, PIXEL_ALIGNMENT);
     for (int64_t strip = 0; strip < geotiff->strip_count; strip++) {
@@ -90,7 +92,9 @@ static int prepare_plain(struct geotiff *geotiff) {
     }
     if (!(geotiff->filled = calloc((size_t)DIVIDE_UP(end, EXTENT_BYTES), sizeof *geotiff->filled)))
         return ENOMEM;
-    return fallocate(geotiff->file, 0, 0, end) == 0 || errno == EOPNOTSUPP || errno == EINTR ? 0 : errno;
+    if (fallocate(geotiff->file, 0, 0, end) == 0)
+        return 0;
+    return (errno == EOPNOTSUPP || errno == EINTR) && ftruncate(geotiff->file, end) == 0 ? 0 : errno;
 }
 
 static int prepare_packed(struct geotiff *geotiff, const char *path) {

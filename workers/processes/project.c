@@ -34,6 +34,12 @@ static bool is_centred(const struct reduction *model) {
     return centred;
 }
 
+static enum workload workload_of(const struct reduction *model) {
+    return model->weights                    ? WORKLOAD_STREAM
+           : model->method == REDUCTION_KPCA ? WORKLOAD_KERNEL
+                                             : WORKLOAD_PATHS;
+}
+
 static bool run(struct job *job, const void *given, struct error *err) {
     const struct arguments *arguments = given;
     struct task *task = job_task(job);
@@ -42,6 +48,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
     struct band_survey survey;
     int64_t valid;
     if (!reduction_file_read(task->scope, &arguments->model, &stored, err) ||
+        !job_rebalance(job, workload_of(&stored.model), err) ||
         !masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
         !signature_check(stored.signature, "the model's training image", image.raster, err) ||
         !survey_of(task->scope, &stored.model, &survey, err) ||

@@ -1,6 +1,7 @@
 #include "workers/ranks/rank.h"
 
 #include "base/rank_line.h"
+#include "workers/cores.h"
 #include "workers/process.h"
 #include "workers/ranks/roster.h"
 #include "workers/runner.h"
@@ -186,15 +187,19 @@ static json_t *run(struct stream *stream, struct error *err) {
         return NULL;
     if (process->workload == WORKLOAD_NONE)
         return FAIL_NULL(err, ERROR_INPUT, "run.ranks", "%s runs on one device.", process->id);
-    if (!roster_balance(&self.roster, json_object_get(self.briefing, "balance"), stream, process->workload,
-                        err))
+    self.roster.balance = json_object_get(self.briefing, "balance");
+    cores_join();
+    bool is_balanced = roster_balance(&self.roster.team, stream, process->workload, err);
+    cores_leave();
+    if (!is_balanced)
         return NULL;
     pthread_t loader;
     if (stream->device.capability && pthread_create(&loader, NULL, load_libraries, stream) == 0)
         (void)pthread_detach(loader);
     const atomic_bool never = false; /* a cancel ends the processes */
-    return runner_run(
-        &(struct runner){order, stream, &never, send_message, &self.roster.team, roster_conclude}, err);
+    return runner_run(&(struct runner){order, stream, &never, send_message, &self.roster.team,
+                                       roster_conclude, roster_balance},
+                      err);
 }
 
 void rank_serve(const struct backend *backend) {

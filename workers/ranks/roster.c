@@ -85,19 +85,16 @@ static bool weigh(const struct roster *roster, struct stream *stream, enum workl
            pace_measure(stream, team, workload, weight, err);
 }
 
-bool roster_balance(struct roster *roster, const json_t *balance, struct stream *stream,
-                    enum workload workload, struct error *err) {
-    struct team *team = &roster->team;
+bool roster_balance(const struct team *team, struct stream *stream, enum workload workload,
+                    struct error *err) {
+    struct roster *roster = team->context;
     double start = clock_seconds(), weight = 0, *weights = SCOPE_NEW(&roster->scope, double, team->size, err);
-    roster->balance = balance;
-    cores_join();
-    bool weighed = weights && weigh(roster, stream, workload, &weight, err);
-    cores_leave();
-    if (!weighed || !team_collect(team, &weight, weights, sizeof weight, err))
+    if (!weights || !weigh(roster, stream, workload, &weight, err) ||
+        !team_collect(team, &weight, weights, sizeof weight, err))
         return false;
-    team->weights = weights;
+    roster->team.weights = weights;
     roster->start = clock_seconds();
-    roster->balancing_seconds = roster->start - start;
+    roster->balancing_seconds += roster->start - start;
     roster->ledger = (struct ledger){0};
     return true;
 }

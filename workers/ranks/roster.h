@@ -37,9 +37,9 @@ struct roster {
 bool roster_open(struct roster *roster, const struct transport *transport, const struct device_info *device,
                  int threads, struct error *err);
 
-/* Weighs the ranks as the request's `balance` says. The work begins on return. */
-bool roster_balance(struct roster *roster, const json_t *balance, struct stream *stream,
-                    enum workload workload, struct error *err);
+/* As a runner's `balance`, by the method in the roster's `balance`. The work begins on return. */
+bool roster_balance(const struct team *team, struct stream *stream, enum workload workload,
+                    struct error *err);
 
 /* As a runner's `conclude`, for a roster's team. */
 bool roster_conclude(const struct team *team, json_t *report, struct error *err);

@@ -30,8 +30,8 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
     struct random random = random_start(first_row, "range");
     for (int i = 0; i < PIXELS_A_STRIP; i++) {
         double squared = squared_distance(watch, &strip, (int64_t)random_below(&random, rows * strip.width));
-        watch->sampled += !isnan(squared);
-        watch->far += squared > FAR_DEVIATIONS * FAR_DEVIATIONS;
+        watch->sampled += isnan(squared) ? 0 : rows;
+        watch->far += squared > FAR_DEVIATIONS * FAR_DEVIATIONS ? rows : 0;
     }
     return true;
 }
