@@ -2,43 +2,54 @@
 
 #include "kernels/cpu/cpu.h"
 
-enum { SUMS = 10 }; /* vectors in flight: enough to hide a multiplication's latency, in 16 registers */
+// clang-format off
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH(index, count) _Pragma("GCC unroll 10") for (int index = 0; index < (count); index++)
 
-/* For vectors of LANES floats. The last block of rows repeats its last row rather than branch. */
-#define DEFINE_PRODUCT(name, LANES)                                                                        \
-    static void name(const struct narrow_product p) {                                                      \
-        typedef float vector __attribute__((vector_size(sizeof(float) * (LANES)), aligned(4), may_alias)); \
-        enum { WIDE = NARROW_COLUMNS / (LANES), ROWS = SUMS / WIDE };                                      \
-        for (int first = 0; first < p.m; first += ROWS) {                                                  \
-            size_t rows[ROWS];                                                                             \
-            for (int i = 0; i < ROWS; i++)                                                                 \
-                rows[i] = LESSER(first + i, p.m - 1);                                                      \
-            for (int column = 0; column < p.n; column += NARROW_COLUMNS) {                                 \
-                vector sums[SUMS];                                                                         \
-                _Pragma("GCC unroll 10") for (int i = 0; i < SUMS; i++) sums[i] =                          \
-                    p.accumulate ? ((vector *)(p.c + rows[i / WIDE] * p.c_stride + column))[i % WIDE]      \
-                                 : (vector){0};                                                            \
-                const float *a = p.a, *b = p.b + column;                                                   \
-                for (int k = 0; k < p.k; k++, a += p.a_step, b += p.b_stride)                              \
-                    _Pragma("GCC unroll 10") for (int i = 0; i < SUMS; i++) sums[i] +=                     \
-                        a[rows[i / WIDE] * p.a_stride] * ((const vector *)b)[i % WIDE];                    \
-                _Pragma("GCC unroll 10") for (int i = 0; i < SUMS; i++)(                                   \
-                    (vector *)(p.c + rows[i / WIDE] * p.c_stride + column))[i % WIDE] = sums[i];           \
-            }                                                                                              \
-        }                                                                                                  \
+/* ROWS x WIDE vectors of c, which stay in registers. The last row repeats, to fill the block. */
+#define DEFINE_BLOCK(name, type, BYTES, ROWS, WIDE)                                                    \
+    EVERYWHERE void name(const struct narrow_product *p, int first, int column) {                      \
+        typedef type vector __attribute__((vector_size(BYTES), aligned(sizeof(type)), may_alias));     \
+        const type *a = p->a, *b = (const type *)p->b + column;                                        \
+        type *c = (type *)p->c + column;                                                               \
+        size_t rows[ROWS];                                                                             \
+        vector sums[ROWS][WIDE];                                                                       \
+        EACH(i, ROWS) rows[i] = LESSER(first + i, p->m - 1);                                           \
+        EACH(i, ROWS) EACH(j, WIDE)                                                                    \
+            sums[i][j] = p->accumulate ? ((vector *)(c + rows[i] * p->c_stride))[j] : (vector){0};     \
+        for (int k = 0; k < p->k; k++, a += p->a_step, b += p->b_stride)                               \
+            EACH(i, ROWS) EACH(j, WIDE) sums[i][j] += a[rows[i] * p->a_stride] * ((const vector *)b)[j]; \
+        EACH(i, ROWS) EACH(j, WIDE) ((vector *)(c + rows[i] * p->c_stride))[j] = sums[i][j];           \
     }
 
-CPU_CLONES DEFINE_PRODUCT(product_by_8, 8)
+#define DEFINE_PRODUCT(attributes, name, type, BYTES, ROWS)                                            \
+    DEFINE_BLOCK(name##_double, type, BYTES, ROWS, 2)                                                  \
+    DEFINE_BLOCK(name##_single, type, BYTES, ROWS, 1)                                                  \
+    attributes static void name(const struct narrow_product p) {                                       \
+        enum { LANES = BYTES / sizeof(type) };                                                         \
+        for (int first = 0; first < p.m; first += ROWS)                                                \
+            for (int column = 0; column < p.n; column += 2 * LANES)                                    \
+                if (column + LANES < p.n)                                                              \
+                    name##_double(&p, first, column);                                                  \
+                else                                                                                   \
+                    name##_single(&p, first, column);                                                  \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+DEFINE_PRODUCT(CPU_CLONES, floats_by_8, float, 32, NARROW_ROWS / 2)
+DEFINE_PRODUCT(CPU_CLONES, doubles_by_4, double, 32, NARROW_ROWS / 2)
 #ifdef __x86_64__
-    __attribute__((target("avx512f"))) DEFINE_PRODUCT(product_by_16, 16)
+DEFINE_PRODUCT(__attribute__((target("avx512f"))), floats_by_16, float, 64, NARROW_ROWS)
+DEFINE_PRODUCT(__attribute__((target("avx512f"))), doubles_by_8, double, 64, NARROW_ROWS)
 #endif
 
-        void narrow_product(const struct narrow_product *product) {
+void narrow_product(const struct narrow_product *product) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f")) {
-        product_by_16(*product);
+        (product->doubles ? doubles_by_8 : floats_by_16)(*product);
         return;
     }
 #endif
-    product_by_8(*product);
+    (product->doubles ? doubles_by_4 : floats_by_8)(*product);
 }
+// clang-format on

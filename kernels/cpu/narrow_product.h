@@ -1,22 +1,25 @@
-/* Matrix products of a few rows or columns, for inner loops. OpenBLAS does them well only with AVX-512: on
- * other processors each call packs its factors under one lock, and sixteen threads run no faster than one. */
+/* Matrix products of factors that are in the cache, for inner loops. OpenBLAS first packs both, which costs a
+ * fifth of such a product; and without AVX-512 it does so under one lock, so sixteen threads run no faster
+ * than one. Each element is summed in order, whatever the shape. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { NARROW_COLUMNS = 16 };
+enum { NARROW_COLUMNS = 16, NARROW_DOUBLES = 8, NARROW_ROWS = 10 };
 
-/* c[m][n] = a[m][k] b[k][n], or that added to c. `n` is a multiple of NARROW_COLUMNS. */
+/* c[m][n] = a[m][k] b[k][n], or that added to c. `n` is a multiple of NARROW_COLUMNS, or of NARROW_DOUBLES.
+ * Rows are taken NARROW_ROWS at a time. */
 struct narrow_product {
     int m, n, k;
-    const float *a;
+    const void *a;
     size_t a_stride, a_step; /* from row to row, and along a row */
-    const float *b;
+    const void *b;
     size_t b_stride;
-    float *c;
+    void *c;
     size_t c_stride;
     bool accumulate;
+    bool doubles; /* and not floats */
 };
 
 void narrow_product(const struct narrow_product *product);
-#define NARROW_PRODUCT(...) narrow_product(&(struct narrow_product){__VA_ARGS__})
+#define NARROW_PRODUCT(...) narrow_product(&(struct narrow_product){.m = __VA_ARGS__})

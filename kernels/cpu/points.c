@@ -25,12 +25,16 @@ void cpu_points_norms(struct stream *stream, const struct points_norms *args) {
     }
 }
 
+CPU_CLONES static void fill_planes(const struct points_planes args, int64_t first, int64_t end) {
+    for (int k = 0; k < args.scores.values.columns; k++)
+#pragma omp simd
+        for (int64_t i = first; i < end; i++)
+            args.planes[k * args.scores.count + i] = points_plane_value(&args, i, k);
+}
+
 void cpu_points_planes(struct stream *stream, const struct points_planes *args) {
     (void)stream;
-    int64_t count = args->scores.count;
-#pragma omp parallel for schedule(dynamic)
-    for (int64_t first = 0; first < count; first += RUN)
-        for (int k = 0; k < args->scores.values.columns; k++)
-            for (int64_t i = first; i < LESSER(first + RUN, count); i++)
-                args->planes[k * count + i] = points_plane_value(args, i, k);
+#pragma omp parallel for schedule(guided)
+    for (int64_t first = 0; first < args->scores.count; first += RUN)
+        fill_planes(*args, first, LESSER(first + RUN, args->scores.count));
 }

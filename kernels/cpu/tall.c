@@ -1,48 +1,72 @@
-/* Tall matrices on the CPU: runs of rows are widened to float64 and given to BLAS. */
+/* Tall matrices on the CPU: runs of rows are widened to float64 and multiplied in the cache. */
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/narrow_product.h"
 
 #include <cblas.h>
 #include <stdlib.h>
 
-enum { RUN = 256, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20 };
+enum { RUN = 256, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20, GAP = 4 };
 
+/* Rows with little between them are widened as one. */
+static int64_t wide_stride(struct tall tall) {
+    return tall.stride <= tall.columns + GAP ? tall.stride : tall.columns;
+}
+
+static size_t wide_size(struct tall tall) {
+    return RUN * wide_stride(tall) + NARROW_DOUBLES;
+}
+
+/* The zeros at the end are for a product to read past the last row. */
 CPU_CLONES static void widen(struct tall tall, int64_t first, int rows, double *restrict out) {
-    for (int64_t row = 0; row < rows; row++)
-        for (int column = 0; column < tall.columns; column++)
-            out[row * tall.columns + column] = tall.data[(first + row) * tall.stride + column];
+    int64_t stride = wide_stride(tall), size = (rows - 1) * stride + tall.columns;
+    bool as_one = stride == tall.stride;
+    for (int64_t row = 0; row < (as_one ? 1 : rows); row++)
+        for (int64_t i = 0; i < (as_one ? size : tall.columns); i++)
+            out[row * stride + i] = tall.data[(first + row) * tall.stride + i];
+    memset(out + size, 0, sizeof *out * NARROW_DOUBLES);
 }
 
 static bool is_symmetric(const struct tall_gram *args) {
     return args->a.data == args->b.data && args->a.columns == args->b.columns;
 }
 
-/* Only the upper triangle of a symmetric result is written. */
+/* sums[a.columns][b.columns, rounded up]. Of a symmetric result, only the upper triangle is sure to be there.
+ */
 static void gram_slice(const struct tall_gram *args, int64_t first, int64_t end, double *wide, double *sums) {
-    int a = args->a.columns, b = args->b.columns;
-    memset(sums, 0, sizeof *sums * a * b);
-    for (; first < end; first += RUN) {
-        int rows = (int)LESSER(RUN, end - first);
-        widen(args->a, first, rows, wide);
-        if (is_symmetric(args)) {
-            cblas_dsyrk(CblasRowMajor, CblasUpper, CblasTrans, a, rows, 1, wide, a, 1, sums, a);
-        } else {
-            double *other = wide + (size_t)RUN * a;
-            widen(args->b, first, rows, other);
-            cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, a, b, rows, 1, wide, a, other, b, 1, sums,
-                        b);
+    int64_t a = args->a.columns, b = ROUND_UP(args->b.columns, NARROW_DOUBLES);
+    double *other = is_symmetric(args) ? wide : wide + wide_size(args->a);
+    if (first == end)
+        memset(sums, 0, sizeof *sums * a * b);
+    for (int64_t row = first; row < end; row += RUN) {
+        int rows = (int)LESSER(RUN, end - row);
+        widen(args->a, row, rows, wide);
+        if (other != wide)
+            widen(args->b, row, rows, other);
+        for (int64_t i = 0; i < a; i += NARROW_ROWS) {
+            int64_t j = other == wide ? i - i % NARROW_DOUBLES : 0;
+            NARROW_PRODUCT((int)LESSER(NARROW_ROWS, a - i), (int)(b - j), rows, wide + i, 1,
+                           wide_stride(args->a), other + j, wide_stride(args->b), sums + i * b + j, b,
+                           row > first, .doubles = true);
         }
     }
 }
 
+CPU_CLONES static void add_slices(double *restrict sums, int64_t count, int64_t slices, int64_t step) {
+    for (int64_t slice = 1; slice < slices; slice++)
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += sums[slice * step + i];
+}
+
 void cpu_tall_gram(struct stream *stream, const struct tall_gram *args) {
-    int64_t a = args->a.columns, b = args->b.columns, each = a * b;
+    int64_t a = args->a.columns, b = args->b.columns, stride = ROUND_UP(b, NARROW_DOUBLES), each = a * stride;
     int64_t slices = CLAMP(LESSER(args->rows / RUN, PARTIAL_BYTES / 8 / each), 1, MOST_SLICES);
     double *partial = cpu_scratch(stream, sizeof *partial * slices * each);
     if (!partial)
         return;
 #pragma omp parallel if (slices > 1)
     {
-        double *wide = cpu_scratch(stream, sizeof *wide * RUN * (a + b));
+        double *wide = cpu_scratch(stream, sizeof *wide * (wide_size(args->a) + wide_size(args->b)));
 #pragma omp for schedule(dynamic)
         for (int64_t slice = 0; slice < slices; slice++)
             if (wide)
@@ -50,36 +74,40 @@ void cpu_tall_gram(struct stream *stream, const struct tall_gram *args) {
                            partial + slice * each);
         free(wide);
 #pragma omp for schedule(dynamic, 4)
-        for (int64_t i = 0; i < a; i++)
-            for (int64_t slice = 1; slice < slices; slice++)
-                for (int64_t j = 0; j < b; j++)
-                    partial[i * b + j] += partial[slice * each + i * b + j];
+        for (int64_t i = 0; i < a; i++) {
+            int64_t j = is_symmetric(args) ? i : 0;
+            add_slices(partial + i * stride + j, b - j, slices, each);
+        }
     }
     for (int64_t i = 0; i < a; i++)
         for (int64_t j = 0; j < b; j++)
             args->sums[i * b + j] = (args->accumulate ? args->sums[i * b + j] : 0) +
-                                    partial[is_symmetric(args) && j < i ? j * b + i : i * b + j];
+                                    partial[is_symmetric(args) && j < i ? j * stride + i : i * stride + j];
     free(partial);
+}
+
+CPU_CLONES static void narrow(const double *restrict wide, int64_t first, int rows, struct tall tall) {
+    bool as_one = tall.stride == tall.columns;
+    for (int64_t row = 0; row < (as_one ? 1 : rows); row++)
+        for (int64_t i = 0; i < (as_one ? rows * tall.stride : tall.columns); i++)
+            tall.data[(first + row) * tall.stride + i] = (float)wide[row * tall.columns + i];
 }
 
 void cpu_tall_combine(struct stream *stream, const struct tall_combine *args) {
     int in = args->in.columns, out = args->out.columns;
 #pragma omp parallel if (args->rows > RUN)
     {
-        double *wide = cpu_scratch(stream, sizeof *wide * RUN * (in + out));
-#pragma omp for schedule(dynamic)
+        double *wide = cpu_scratch(stream, sizeof *wide * (wide_size(args->in) + (size_t)RUN * out));
+#pragma omp for schedule(guided)
         for (int64_t first = 0; first < args->rows; first += RUN) {
             if (!wide)
                 continue;
             int rows = (int)LESSER(RUN, args->rows - first);
-            double *result = wide + (size_t)RUN * in;
+            double *result = wide + wide_size(args->in);
             widen(args->in, first, rows, wide);
-            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, rows, out, in, 1, wide, in, args->weights,
-                        out, 0, result, out);
-            for (int64_t row = 0; row < rows; row++)
-                for (int column = 0; column < out; column++)
-                    args->out.data[(first + row) * args->out.stride + column] =
-                        (float)result[row * out + column];
+            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, rows, out, in, 1, wide,
+                        wide_stride(args->in), args->weights, out, 0, result, out);
+            narrow(result, first, rows, args->out);
         }
         free(wide);
     }
