@@ -107,6 +107,9 @@ def landsat_rows(size: int, server: Any, folder: Any) -> Send:
     mtl = landsat(folder)
     piece = np.random.default_rng(0).integers(1, 256, (100, 7700), np.uint8)
     tifffile.imwrite(next(folder.path.glob("*_B1.TIF")), np.tile(piece, (size // 100, 1)), rowsperstrip=1)
+    # The output fills new pages of the cache. A virtual machine's host may have taken those back, and they then cost
+    # five times as much, so at either size they are touched first.
+    np.ones((size, 7700), np.float64)
     return job(server, "calibrate", scene=mtl, bands=1, quantity="dos1")
 
 
