@@ -23,6 +23,7 @@
  *               "inputs": {name: value}, validated, without defaults. A list input is always an array, an
  *               integer is a JSON integer, and a file is {"address", "path", "variable"?}.
  *               "memory"?: {"host", "device"}, the bytes granted at first; without it, there is no limit.
+ *               "host_limit"?: the most host memory that jobs may have together.
  *     cancel    "job". The job still ends with one "done" or "failed".
  *     grant     "job", "memory": "host"|"device", "bytes": the job's new total; 0 refuses its "reserve"
  *     cores     "count": the threads that the worker's jobs share from now on

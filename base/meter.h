@@ -19,6 +19,7 @@ struct meter {
     /* Blocks until `granted` has reached the total, or is false when it will not. */
     bool (*ask)(void *context, enum memory memory, int64_t total);
     void *context;
+    int64_t host_limit; /* the most host memory that the server gives its jobs together; 0 if unknown */
 };
 
 /* "host" or "device", as in messages; and back, with MEMORY_COUNT for any other text. */

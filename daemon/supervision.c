@@ -34,6 +34,7 @@ static double timeout_of(const struct scheduler *scheduler, const struct job_rec
 static void send_order(struct scheduler *scheduler, struct attempt *attempt) {
     double timeout = timeout_of(scheduler, &attempt->job);
     pool_share_cores(&scheduler->pool);
+    json_put(attempt->order, "host_limit", json_integer(scheduler->pool.host->limit));
     attempt_send(attempt);
     if (attempt->sent && timeout > 0)
         attempt->deadline = attempt->sent_at + timeout;

@@ -1,10 +1,12 @@
-/* The product of a kernel matrix with a few vectors. The matrix is made in tiles and never stored. */
+/* The product of a kernel matrix with a few vectors. The matrix is made in tiles, and need not be stored. */
 #pragma once
 #include "kernels/arithmetic.h"
 #include "kernels/points.h"
 
 enum {
     KPCA_TILE = 256,
+    KPCA_TILE_STRIDE = KPCA_TILE + 16, /* on the CPU, so that a column does not crowd into a few cache sets */
+    KPCA_TILE_FLOATS = KPCA_TILE * KPCA_TILE_STRIDE,
     KPCA_HALF_MAX_BANDS = 256,
 };
 
@@ -30,7 +32,17 @@ struct kpca_product {
      * in other rows' columns and its mirror image, the product then takes only one, and adds here what that
      * gives the other rows. Callers who share out the rows then make each tile once among them. */
     float *mirrored;
+    /* For the CPU, where the rows are all the columns: room for `kept_tiles` tiles of one triangle. A product
+     * leaves them there, and one that `has_kept` takes them from there. Its result is the same. */
+    float *kept;
+    int64_t kept_tiles;
+    bool has_kept;
 };
+
+static inline int64_t kpca_triangle_tiles(int64_t order) {
+    int64_t side = DIVIDE_UP(order, KPCA_TILE);
+    return side * (side + 1) / 2;
+}
 
 /* `norms` is -gamma (|x|^2 + |y|^2). */
 EVERYWHERE float kpca_gaussian(float dot, float norms, float gamma) {

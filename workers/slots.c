@@ -70,6 +70,7 @@ static struct ticket *ticket_take(struct slot *slot) {
             grants ? json_integer_value(json_object_get(grants, memory_name(memory))) : INT64_MAX;
         slot->meter.lacked[memory] = 0;
     }
+    slot->meter.host_limit = json_integer_value(json_object_get(ticket->request, "host_limit"));
     pthread_mutex_unlock(&tickets.lock);
     return ticket;
 }

@@ -8,8 +8,6 @@
 #include <cblas.h>
 #include <stdlib.h>
 
-enum { STRIDE = KPCA_TILE + 16 }; /* so that a column does not crowd into a few cache sets */
-
 CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict row, int count, float row_norm,
                                     const float *restrict norms) {
     float gamma = (float)kernel.gamma, coef0 = (float)kernel.coef0, bases[KPCA_TILE];
@@ -29,25 +27,37 @@ CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict r
 static void add_product(const float *tile, bool transposed, struct points in, struct points out) {
     int m = (int)out.count, k = (int)in.count, width = in.values.columns;
     if (width % NARROW_COLUMNS == 0)
-        NARROW_PRODUCT(m, width, k, tile, transposed ? 1 : STRIDE, transposed ? STRIDE : 1, in.values.data,
-                       in.values.stride, out.values.data, out.values.stride, true);
+        NARROW_PRODUCT(m, width, k, tile, transposed ? 1 : KPCA_TILE_STRIDE,
+                       transposed ? KPCA_TILE_STRIDE : 1, in.values.data, in.values.stride, out.values.data,
+                       out.values.stride, true);
     else
         cblas_sgemm(CblasRowMajor, transposed ? CblasTrans : CblasNoTrans, CblasNoTrans, m, width, k, 1, tile,
-                    STRIDE, in.values.data, in.values.stride, 1, out.values.data, out.values.stride);
+                    KPCA_TILE_STRIDE, in.values.data, in.values.stride, 1, out.values.data,
+                    out.values.stride);
 }
 
 /* `norms` has the rows' and then the columns'. */
+static void make_tile(const struct kpca_product *args, const float *norms, int64_t top, int64_t left, int m,
+                      int n, float *tile) {
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, m, n, args->rows.values.columns, 1,
+                points_row(&args->rows, top), args->rows.values.stride, points_row(&args->columns, left),
+                args->columns.values.stride, 0, tile, KPCA_TILE_STRIDE);
+    for (int i = 0; i < m; i++)
+        apply_kernel(args->kernel, tile + (size_t)i * KPCA_TILE_STRIDE, n, norms[top + i],
+                     norms + args->rows.count + left);
+}
+
 static void add_tile(const struct kpca_product *args, const float *norms, int64_t top, int64_t left,
                      bool is_mirrored, float *tile) {
     int m = (int)LESSER(KPCA_TILE, args->rows.count - top),
         n = (int)LESSER(KPCA_TILE, args->columns.count - left);
     struct points in = {args->vectors, args->columns.count}, out = {args->product, args->rows.count};
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, m, n, args->rows.values.columns, 1,
-                points_row(&args->rows, top), args->rows.values.stride, points_row(&args->columns, left),
-                args->columns.values.stride, 0, tile, STRIDE);
-    for (int i = 0; i < m; i++)
-        apply_kernel(args->kernel, tile + (size_t)i * STRIDE, n, norms[top + i],
-                     norms + args->rows.count + left);
+    int64_t number = kpca_triangle_tiles(left) + top / KPCA_TILE;
+    bool is_kept = number < args->kept_tiles;
+    if (is_kept)
+        tile = args->kept + number * KPCA_TILE_FLOATS;
+    if (!is_kept || !args->has_kept)
+        make_tile(args, norms, top, left, m, n, tile);
     add_product(tile, false, points_part(in, left, n), points_part(out, top, m));
     if (!is_mirrored)
         return;
@@ -79,13 +89,15 @@ void cpu_kpca_product(struct stream *stream, const struct kpca_product *args) {
     float *norms = cpu_scratch(stream, sizeof *norms * (args->rows.count + args->columns.count));
     if (!norms)
         return;
-    DEVICE_RUN(stream, points_norms, args->rows, (float)-args->kernel.gamma, norms);
-    DEVICE_RUN(stream, points_norms, args->columns, (float)-args->kernel.gamma, norms + args->rows.count);
+    if (!args->has_kept || args->kept_tiles < kpca_triangle_tiles(args->rows.count)) {
+        DEVICE_RUN(stream, points_norms, args->rows, (float)-args->kernel.gamma, norms);
+        DEVICE_RUN(stream, points_norms, args->columns, (float)-args->kernel.gamma, norms + args->rows.count);
+    }
     for (int64_t i = 0; args->part == 0 && i < args->rows.count; i++)
         memset(args->product.data + i * args->product.stride, 0, sizeof(float) * args->product.columns);
 #pragma omp parallel
     {
-        float *tile = cpu_scratch(stream, sizeof *tile * KPCA_TILE * STRIDE);
+        float *tile = cpu_scratch(stream, sizeof *tile * KPCA_TILE_FLOATS);
         run_rounds(args, norms, tile);
         free(tile);
     }

@@ -18,21 +18,25 @@
         EACH(i, ROWS) EACH(j, WIDE)                                                                    \
             sums[i][j] = p->accumulate ? ((vector *)(c + rows[i] * p->c_stride))[j] : (vector){0};     \
         for (int k = 0; k < p->k; k++, a += p->a_step, b += p->b_stride)                               \
-            EACH(i, ROWS) EACH(j, WIDE) sums[i][j] += a[rows[i] * p->a_stride] * ((const vector *)b)[j]; \
+            EACH(i, ROWS) EACH(j, WIDE)                                                                \
+                sums[i][j] += a[rows[i] * p->a_stride] * ((const vector *)b)[j];                       \
         EACH(i, ROWS) EACH(j, WIDE) ((vector *)(c + rows[i] * p->c_stride))[j] = sums[i][j];           \
     }
 
 #define DEFINE_PRODUCT(attributes, name, type, BYTES, ROWS)                                            \
-    DEFINE_BLOCK(name##_double, type, BYTES, ROWS, 2)                                                  \
-    DEFINE_BLOCK(name##_single, type, BYTES, ROWS, 1)                                                  \
+    DEFINE_BLOCK(name##_block, type, BYTES, ROWS, 2)                                                   \
+    DEFINE_BLOCK(name##_last_columns, type, BYTES, ROWS, 1)                                            \
+    DEFINE_BLOCK(name##_last_rows, type, BYTES, 2, 2)                                                  \
     attributes static void name(const struct narrow_product p) {                                       \
-        enum { LANES = BYTES / sizeof(type) };                                                         \
-        for (int first = 0; first < p.m; first += ROWS)                                                \
+        enum { LANES = (BYTES) / sizeof(type) };                                                       \
+        for (int first = 0; first < p.m; first += (ROWS))                                              \
             for (int column = 0; column < p.n; column += 2 * LANES)                                    \
-                if (column + LANES < p.n)                                                              \
-                    name##_double(&p, first, column);                                                  \
+                if (column + LANES == p.n)                                                             \
+                    name##_last_columns(&p, first, column);                                            \
+                else if (first + 2 >= p.m)                                                             \
+                    name##_last_rows(&p, first, column);                                               \
                 else                                                                                   \
-                    name##_single(&p, first, column);                                                  \
+                    name##_block(&p, first, column);                                                   \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

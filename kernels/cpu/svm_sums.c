@@ -1,8 +1,11 @@
 /* A panel of queries meets the vectors a few at a time. */
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/narrow_product.h"
 #include "kernels/cpu/svm_panel.h"
 
 #include <stdlib.h>
+
+enum { BLOCK = 16 * PANEL_OTHERS }; /* vectors whose kernel values are held at once */
 
 /* The last vector before `end` repeats. */
 EVERYWHERE void meet(const struct svm_kernel *kernel, const float *panel, const struct svm_rows *vectors,
@@ -13,49 +16,49 @@ EVERYWHERE void meet(const struct svm_kernel *kernel, const float *panel, const 
     panel_terms(kernel, panel, others, PANEL_OTHERS, terms);
 }
 
-/* `sums` is [outputs][PANEL]. */
-CPU_CLONES static void sum_group(const struct svm_sums *args, const float *panel, int group,
-                                 double *__restrict sums) {
+/* Fills sums[outputs][PANEL], whose rows lie `stride` apart. */
+CPU_CLONES static void sum_group(const struct svm_sums *args, const float *panel, int group, double *sums,
+                                 size_t stride) {
     int begin = args->starts ? args->starts[group] : 0,
         end = args->starts ? args->starts[group + 1] : args->vectors.count;
-    memset(sums, 0, sizeof *sums * args->outputs * PANEL);
-    for (int first = begin; first < end; first += PANEL_OTHERS) {
-        float values[PANEL_OTHERS * PANEL];
-        meet(&args->kernel, panel, &args->vectors, first, end, values);
-        terms_to_values(args->kernel, values, PANEL_OTHERS * PANEL);
-        for (int64_t output = 0; output < args->outputs; output++) {
-            double weights[PANEL_OTHERS];
-            for (int i = 0; i < PANEL_OTHERS; i++)
-                weights[i] = first + i < end ? args->weights[output * args->vectors.count + first + i] : 0;
-#pragma omp simd
-            for (int lane = 0; lane < PANEL; lane++)
-#pragma GCC unroll 4
-                for (int i = 0; i < PANEL_OTHERS; i++)
-                    sums[output * PANEL + lane] += weights[i] * values[i * PANEL + lane];
+    for (int first = begin; first == begin || first < end; first += BLOCK) {
+        int count = LESSER(BLOCK, end - first);
+        double values[BLOCK * PANEL] __attribute__((aligned(64)));
+        for (int done = 0; done < count; done += PANEL_OTHERS) {
+            float terms[PANEL_OTHERS * PANEL];
+            meet(&args->kernel, panel, &args->vectors, first + done, end, terms);
+            terms_to_values(args->kernel, terms, PANEL_OTHERS * PANEL);
+            for (int i = 0; i < PANEL_OTHERS * PANEL; i++)
+                values[done * PANEL + i] = terms[i];
         }
+        NARROW_PRODUCT(args->outputs, PANEL, count, args->weights + first, args->vectors.count, 1, values,
+                       PANEL, sums, stride, first > begin, .doubles = true);
+    }
+}
+
+/* A panel that the queries do not fill goes by way of `spare`. */
+static void sum_panel(const struct svm_sums *args, int first, float *panel, double *spare) {
+    int64_t count = args->queries.count, lanes = LESSER(PANEL, count - first);
+    panel_load(&args->queries, args->kernel.features, first, panel);
+    for (int64_t group = 0; group < args->groups; group++) {
+        double *sums = args->sums + group * args->outputs * count + first;
+        sum_group(args, panel, (int)group, lanes < PANEL ? spare : sums, lanes < PANEL ? PANEL : count);
+        for (int64_t output = 0; lanes < PANEL && output < args->outputs; output++)
+            memcpy(sums + output * count, spare + output * PANEL, sizeof *sums * lanes);
     }
 }
 
 void cpu_svm_sums(struct stream *stream, const struct svm_sums *args) {
-    int count = args->queries.count, features = args->kernel.features;
-#pragma omp parallel if (count > PANEL)
+#pragma omp parallel if (args->queries.count > PANEL)
     {
-        float *panel = cpu_scratch(stream, sizeof *panel * features * PANEL);
-        double *sums = cpu_scratch(stream, sizeof *sums * args->outputs * PANEL);
+        float *panel = cpu_scratch(stream, sizeof *panel * args->kernel.features * PANEL);
+        double *spare = cpu_scratch(stream, sizeof *spare * args->outputs * PANEL);
 #pragma omp for schedule(dynamic)
-        for (int first = 0; first < count; first += PANEL) {
-            if (!panel || !sums)
-                continue;
-            panel_load(&args->queries, features, first, panel);
-            for (int64_t group = 0; group < args->groups; group++) {
-                sum_group(args, panel, (int)group, sums);
-                for (int64_t output = 0; output < args->outputs; output++)
-                    memcpy(args->sums + (group * args->outputs + output) * count + first,
-                           sums + output * PANEL, sizeof *sums * LESSER(PANEL, count - first));
-            }
-        }
+        for (int first = 0; first < args->queries.count; first += PANEL)
+            if (panel && spare)
+                sum_panel(args, first, panel, spare);
         free(panel);
-        free(sums);
+        free(spare);
     }
 }
 

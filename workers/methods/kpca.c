@@ -3,6 +3,7 @@
 #include "workers/methods/reduction_steps.h"
 
 #include <cblas.h>
+#include <omp.h>
 
 enum {
     SMALL = 4096,       /* up to so many points, short cuts save nothing */
@@ -10,6 +11,8 @@ enum {
     GUESS_STRIDE = 16,
     CHECKED_ROWS = 512,
     JACOBI_MAX_POINTS = 4096,
+    KEPT_LEAST_BANDS = 24,
+    MOST_KEPT_TILES = (1 << 30) / sizeof(float) / KPCA_TILE_FLOATS,
 };
 
 /* What half precision may do to an eigenvalue and to a residual, as a sample of the rows shows them. */
@@ -35,7 +38,9 @@ static bool run_product(struct task *task, struct kpca_product product, const ch
     double width = product.half ? ROUND_UP(product.vectors.columns, 32) : product.vectors.columns;
     double work = (double)product.rows.count * (double)product.columns.count *
                   (product.rows.values.columns + 64) * (product.half ? width / 32 : 1 + width / 256);
-    product.parts = 1 + (int)(work / (double)reduction_piece(stream, 6e10, product.half ? 2e12 : 1.2e11));
+    double core_rate = 7.5e9 * LESSER(omp_get_max_threads(), 8); /* the parts do not change the result */
+    product.parts =
+        1 + (int)(work / (double)reduction_piece(stream, core_rate, product.half ? 2e12 : 1.2e11));
     struct marker *last = NULL;
     for (product.part = 0; product.part < product.parts; product.part++) {
         stream->backend->kpca_product(stream, &product);
@@ -72,9 +77,10 @@ static bool add_mirrored(const struct matrix *matrix, const struct kpca_product 
 static bool multiply(void *context, struct task *task, struct tall vectors, struct tall product,
                      struct error *err) {
     SCOPED struct scope scope = {0};
-    const struct matrix *matrix = context;
+    struct matrix *matrix = context;
     struct kpca_product own = matrix->product;
     own.vectors = vectors, own.product = product;
+    matrix->product.has_kept = true;
     if (matrix->shares_tiles &&
         !(own.mirrored = SCOPE_NEW(&scope, float, own.columns.count *vectors.columns, err)))
         return false;
@@ -89,7 +95,7 @@ static bool guess(void *context, struct task *task, struct tall vectors, struct 
     int64_t stride = LESSER(GUESS_STRIDE, own.columns.count / GUESS_LEAST);
     own.columns.count /= stride;
     own.columns.values.stride *= stride;
-    own.diagonal = -1;
+    own.diagonal = -1, own.kept_tiles = 0;
     return multiply(&(struct matrix){.product = own}, task, vectors, product, err);
 }
 
@@ -135,8 +141,24 @@ static bool check_half(struct task *task, const struct eigen_problem *problem, c
     return true;
 }
 
+/* One CPU keeps the matrix between passes, or as much as takes an eighth of the server's memory. Keeping a
+ * small part, or tiles that are cheap to make, would save less than the memory costs. */
+static bool keep_tiles(struct stream *stream, struct scope *scope, struct kpca_product *product,
+                       struct error *err) {
+    int64_t limit =
+        stream->meter && stream->meter->host_limit ? stream->meter->host_limit : stream->device.memory;
+    int64_t tiles = kpca_triangle_tiles(product->columns.count);
+    int64_t room = LESSER(limit / 8 / (int64_t)sizeof(float) / KPCA_TILE_FLOATS, MOST_KEPT_TILES);
+    if (4 * room < tiles || product->columns.values.columns < KEPT_LEAST_BANDS)
+        return true;
+    product->kept_tiles = LESSER(room, tiles);
+    product->kept = DEVICE_NEW(stream, scope, float, product->kept_tiles *KPCA_TILE_FLOATS, err);
+    return product->kept;
+}
+
 static bool solve_iteratively(struct task *task, const struct fitting *fitting, struct points points,
                               int count, struct eigenpairs *pairs, struct error *err) {
+    SCOPED struct scope scope = {0};
     const struct reduction_request *request = fitting->request;
     struct reduction *model = &fitting->fit->model;
     struct sharing rows = {request->team, points.count, KPCA_TILE};
@@ -148,8 +170,14 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         {model->kernel, points_part(points, own.first, own.count), points, .diagonal = own.first},
         rows,
         team_size(rows.team) > 1 && gpus == 0};
+    bool may_keep = team_size(rows.team) == 1 && gpus == 0;
+    if (may_keep && !keep_tiles(task->stream, &scope, &matrix.product, err))
+        return false;
+    /* A guess costs more than a pass over kept tiles. The answer must not depend on how many are kept. */
+    bool guesses = points.count > SMALL && !(may_keep && model->bands >= KEPT_LEAST_BANDS &&
+                                             kpca_triangle_tiles(points.count) <= MOST_KEPT_TILES);
     struct eigen_problem problem = {
-        rows,    count,           multiply,           points.count > SMALL ? guess : NULL,
+        rows,    count,           multiply,           guesses ? guess : NULL,
         &matrix, .centred = true, request->tolerance, .most_passes = request->most_passes};
     model->half = matrix.product.half = fitting->device.capability > 0 && !request->never_half &&
                                         model->kernel.degree == 0 && points.count > SMALL &&

@@ -1,8 +1,11 @@
 #include "workers/methods/svm_model.h"
 
+#include "workers/methods/lanes.h"
+
 #include <omp.h>
 
-enum { SUMS_BYTES = 128 << 20 };
+/* A chunk of queries fills a GPU, or its sums stay in a core's cache. */
+enum { GPU_SUMS_BYTES = 128 << 20, CORE_SUMS_BYTES = 128 << 10, CORE_QUERIES = 32 };
 
 int64_t svm_values_in_a_moment(const struct stream *stream, int features) {
     double terms = stream->backend->shares_host_memory ? 3e9 * omp_get_max_threads() : 3e11;
@@ -18,8 +21,16 @@ bool svm_predictor_open(struct stream *stream, struct scope *scope, const struct
                         int64_t most, struct svm_predictor *predictor, struct error *err) {
     int classes = model->classes, features = model->kernel.features;
     size_t count = model->count, query_bytes = sizeof(double) * classes * (classes - 1);
+    bool on_cpu = stream->backend->shares_host_memory;
     int64_t chunk = svm_values_in_a_moment(stream, features + 2 * classes) / GREATER(model->count, 1);
-    chunk = LESSER(GREATER(64, LESSER(chunk, (int64_t)(SUMS_BYTES / query_bytes))), GREATER(most, 1));
+    int64_t fitting = (on_cpu ? CORE_SUMS_BYTES : GPU_SUMS_BYTES) / (int64_t)query_bytes;
+    /* An odd multiple keeps a query's sums from crowding into a few cache sets. */
+    chunk = on_cpu ? CORE_QUERIES * (LESSER(chunk / omp_get_max_threads() / CORE_QUERIES,
+                                            LESSER(fitting / CORE_QUERIES, 31)) |
+                                     1)
+                   : GREATER(64, LESSER(chunk, fitting));
+    chunk = LESSER(chunk, GREATER(most, 1));
+    int lanes = on_cpu ? lanes_count(DIVIDE_UP(most, chunk), chunk * (int64_t)query_bytes) : 1;
     *predictor = (struct svm_predictor){
         {model->kernel, classes, model->count,
          device_view(stream, scope, model->starts, classes + 1, sizeof(int32_t), err),
@@ -27,24 +38,45 @@ bool svm_predictor_open(struct stream *stream, struct scope *scope, const struct
          device_view(stream, scope, model->weights, count * (classes - 1), sizeof(double), err),
          device_view(stream, scope, model->biases, svm_pairs(classes), sizeof(double), err)},
         (int)chunk,
-        device_alloc(stream, scope, chunk, query_bytes, err)};
+        lanes,
+        device_alloc(stream, scope, chunk * lanes, query_bytes, err)};
     const struct svm_model *copy = &predictor->model;
     return copy->starts && copy->vectors && copy->weights && copy->biases && predictor->sums;
 }
 
+struct prediction {
+    struct stream *stream;
+    const struct svm_predictor *predictor;
+    struct svm_rows queries;
+    int32_t *winners;
+    float *confidence;
+};
+
+static bool predict_chunk(void *context, int lane, int64_t item, struct error *err) {
+    const struct prediction *self = context;
+    const struct svm_model *model = &self->predictor->model;
+    int chunk = self->predictor->chunk, first = (int)item * chunk,
+        count = LESSER(chunk, self->queries.count - first);
+    double *sums = self->predictor->sums + (int64_t)lane * chunk * model->classes * (model->classes - 1);
+    if (first && !device_wait(self->stream, err))
+        return false;
+    DEVICE_RUN(self->stream, svm_sums, model->kernel, svm_rows_part(self->queries, first, count),
+               {model->vectors, NULL, model->count, model->kernel.features}, model->classes,
+               model->classes - 1, model->starts, model->weights, sums);
+    DEVICE_RUN(self->stream, svm_vote, model->classes, count, sums, model->biases, self->winners + first,
+               self->confidence + first);
+    return true;
+}
+
 bool svm_predict(struct task *task, const struct svm_predictor *predictor, struct svm_rows queries,
                  int32_t *winners, float *confidence, struct error *err) {
-    const struct svm_model *model = &predictor->model;
-    for (int first = 0; first < queries.count; first += predictor->chunk) {
-        int count = LESSER(predictor->chunk, queries.count - first);
-        if ((first && !device_wait(task->stream, err)) ||
-            !task_progress(task, (double)first / queries.count, "classifying", err))
-            return false;
-        DEVICE_RUN(task->stream, svm_sums, model->kernel, svm_rows_part(queries, first, count),
-                   {model->vectors, NULL, model->count, model->kernel.features}, model->classes,
-                   model->classes - 1, model->starts, model->weights, predictor->sums);
-        DEVICE_RUN(task->stream, svm_vote, model->classes, count, predictor->sums, model->biases,
-                   winners + first, confidence + first);
-    }
-    return true;
+    struct prediction self = {task->stream, predictor, queries, winners, confidence};
+    struct lanes lanes = {LESSER(predictor->lanes, omp_get_max_threads()),
+                          DIVIDE_UP(queries.count, predictor->chunk),
+                          predict_chunk,
+                          &self,
+                          "classifying",
+                          0,
+                          1};
+    return lanes_run(task, &lanes, err);
 }

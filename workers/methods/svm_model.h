@@ -25,6 +25,7 @@ int64_t svm_values_in_a_moment(const struct stream *stream, int features);
 struct svm_predictor {
     struct svm_model model; /* on the device */
     int chunk;
+    int lanes; /* chunks at once */
     double *sums;
 };
 
