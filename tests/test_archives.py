@@ -86,14 +86,15 @@ def flipped(content, at):
     return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
 
 
-def with_real_size(content, size):
-    """GNU's field for a sparse member's size, which only some readers heed."""
+def with_number(content, at, number):
+    """Sets one of GNU's fields for a sparse member, which only some readers heed."""
     header = bytearray(content[:512])
-    header[483:495], header[148:156] = b"%011o\0" % size, b" " * 8
+    header[at : at + 12], header[148:156] = b"%011o\0" % number, b" " * 8
     header[148:155] = b"%06o\0" % sum(header)
     return bytes(header) + content[512:]
 
 
+REAL_SIZE, FIRST_PIECE_PLACE, FIRST_PIECE_SIZE = 483, 386, 398
 ONE = [("a.tif", tiff())]
 FAULTS = {
     "climbs.tar": (lambda: tar([("x/../../a.tif", tiff())]), "leads out of the archive"),
@@ -102,7 +103,12 @@ FAULTS = {
     "hard.tar": (lambda: tar([("a.tif", b"")], type=tarfile.LNKTYPE, linkname="b.tif"), "is a link"),
     "twice.tar": (lambda: tar([*ONE, ("a.tif", tiff(PIXELS.T))]), "name of another entry"),
     "twice-dotted.tar": (lambda: tar([*ONE, ("./a.tif", tiff(PIXELS.T))]), "name of another entry"),
-    "two-sizes.tar": (lambda: with_real_size(tar(ONE), 9), "damaged"),
+    "two-sizes.tar": (lambda: with_number(tar(ONE), REAL_SIZE, 9), "damaged"),
+    "piece-outside.tar": (lambda: with_number(tar([("a.txt", b"text"), *ONE]), FIRST_PIECE_PLACE, 99), "damaged"),
+    "piece-moved.tar": (
+        lambda: with_number(with_number(tar(ONE), FIRST_PIECE_PLACE, 1), FIRST_PIECE_SIZE, len(tiff())),
+        "damaged",
+    ),
     "below-a-file.zip": (lambda: zipped([*ONE, ("a.tif/b.tif", tiff())]), "name of another entry"),
     "long.tar": (lambda: tar([("n" * 300 + ".tif", tiff())]), "too long a name"),
     "between-members.tar": (lambda: tar([("a.txt", bytes(512)), *ONE])[:1024], "cut short"),

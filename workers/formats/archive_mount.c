@@ -18,20 +18,29 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum {
     /* GDAL searches all of a tar's members for each that it opens. */
     FEW_MEMBERS = 1000,
     /* Each thread that unpacks reads every header, and holds a zip's index. */
     HEADERS_IN_ALL = 200000,
+    START_BYTES = 4096,
+};
+
+/* A file as libarchive sees it. */
+struct sighting {
+    const char *name;
+    int64_t size;
+    uLong start; /* a checksum of its first START_BYTES */
 };
 
 struct unpacking {
     const struct file *file;
     const char *root;
     int count;
-    int done;             /* the members that the survey unpacked */
-    struct member *files; /* while the archive may be read in place; otherwise NULL */
+    int done;               /* the members that the survey unpacked */
+    struct sighting *files; /* while the archive may be read in place; otherwise NULL */
     int file_count;
     _Atomic int folders, next;
 };
@@ -146,35 +155,43 @@ static bool unpack_member(struct unpacking *self, struct archive_reader *reader,
 }
 
 /* Readers of other kinds than these need a file of their own. */
-static bool note_for_place(struct scope *scope, struct unpacking *self, const struct member *member,
-                           struct error *err) {
+static bool note_for_place(struct scope *scope, struct unpacking *self, struct archive_reader *reader,
+                           const struct member *member, struct error *err) {
     static const char *const extensions[] = {".tif", ".tiff", ".jpg",  ".jpeg", ".png",
                                              ".txt", ".xml",  ".json", NULL};
     bool is_file = member->type == MEMBER_FILE;
-    if (self->count >= FEW_MEMBERS || (is_file && !name_has_extension(member->name, extensions)))
+    uint8_t start[START_BYTES];
+    int64_t length = LESSER(member->size, START_BYTES);
+    if (self->files && (self->count >= FEW_MEMBERS || member->is_sparse ||
+                        (is_file && (!name_has_extension(member->name, extensions) ||
+                                     archive_reader_start(reader, start, sizeof start) != length))))
         self->files = NULL;
     if (!self->files || !is_file)
         return true;
-    struct member *file = &self->files[self->file_count++];
-    *file = *member;
+    struct sighting *file = &self->files[self->file_count++];
+    *file = (struct sighting){.size = member->size, crc32_z(0, start, length)};
     const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
     return (file->name = scope_printf(scope, err, "%s", name));
 }
 
-/* GDAL knows fewer forms of header, and passes over the others in silence. So it must see the same files. */
+/* GDAL knows fewer forms of header, and passes over the others in silence. So it must see the same files,
+ * with the same bytes. */
 static bool gdal_agrees(const struct unpacking *self, const char *mount) {
     char **names = VSIReadDirRecursive(mount), path[PATH_MAX];
     int listed = 0, matched = 0;
     for (char **name = names; name && *name; name++) {
         if (!**name || (*name)[strlen(*name) - 1] == '/')
             continue;
-        const struct member *file = self->files, *end = file + self->file_count;
+        const struct sighting *file = self->files, *end = file + self->file_count;
         while (file < end && strcmp(file->name, *name) != 0)
             file++;
         VSIStatBufL status;
+        uint8_t start[START_BYTES];
         (void)snprintf(path, sizeof path, "%s/%s", mount, *name);
         listed++;
-        matched += file < end && VSIStatL(path, &status) == 0 && status.st_size == file->size;
+        matched += file < end && VSIStatL(path, &status) == 0 && status.st_size == file->size &&
+                   crc32_z(0, start, file_read_start(&(struct file){.path = path}, start, sizeof start)) ==
+                       file->start;
     }
     CSLDestroy(names);
     return listed == self->file_count && matched == listed;
@@ -192,7 +209,7 @@ static bool survey(struct scope *scope, struct unpacking *self, enum archive_kin
             return false;
         bool unpacks = kind == ARCHIVE_GZIP && self->count < FEW_MEMBERS;
         self->done += unpacks;
-        if (!note_for_place(scope, self, &member, err) ||
+        if (!note_for_place(scope, self, reader, &member, err) ||
             (unpacks && !unpack_member(self, reader, &member, err)))
             return false;
     }
@@ -240,7 +257,7 @@ const char *archive_mount(struct scope *scope, const struct file *file, struct e
     struct unpacking self = {.file = file, .root = temporary_folder(scope, file, err)};
     SCOPED struct scope local = {0};
     if (!self.root ||
-        (kind == ARCHIVE_TAR && !(self.files = SCOPE_NEW(&local, struct member, FEW_MEMBERS, err))) ||
+        (kind == ARCHIVE_TAR && !(self.files = SCOPE_NEW(&local, struct sighting, FEW_MEMBERS, err))) ||
         !survey(&local, &self, kind, err))
         return NULL;
     const char *mount = self.files ? mount_in_place(scope, file, err) : NULL;

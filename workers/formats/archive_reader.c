@@ -211,8 +211,12 @@ bool archive_reader_next(struct archive_reader *reader, struct member *member, s
     *member = (struct member){type == AE_IFREG   ? MEMBER_FILE
                               : type == AE_IFDIR ? MEMBER_FOLDER
                                                  : MEMBER_SPECIAL,
-                              name, reader->member_size};
+                              name, reader->member_size, archive_entry_sparse_count(entry) > 0};
     return (reader->room -= member->size) >= 0 || expands_too_far(reader, err);
+}
+
+int64_t archive_reader_start(struct archive_reader *reader, void *bytes, size_t capacity) {
+    return archive_read_data(reader->archive, bytes, capacity);
 }
 
 bool archive_reader_copy(struct archive_reader *reader, int descriptor, struct error *err) {
