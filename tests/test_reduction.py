@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 import scipy.sparse.csgraph
 import tifffile
-from harness import wait_until
+from harness import Server, wait_until
 from reduction_checks import METHODS, assert_close, assert_matches, mixtures, save, scores_of
 from sklearn.neighbors import kneighbors_graph
 
@@ -116,6 +116,15 @@ def test_kernels_and_solvers(server, device, folder, solver, inputs, settings):
     if solver == "jacobi":
         assert result.report["solver"] == ("jacobi" if device == "cuda" else "lapack")
         assert bool(result.report["warnings"]) == (device == "cpu")
+
+
+def test_kpca_is_the_same_however_much_of_its_matrix_the_server_can_keep(server, folder):
+    """The matrix takes 48 MB, so these servers keep all of it, half and none."""
+    inputs = {"image": save(folder, mixtures(60, 75, 30)), "components": 3}
+    expected = server.run("kpca", inputs, "cpu").content("image")
+    for memory in ("200M", "40M"):
+        with Server(data={"scratch": folder.path.parent}, arguments=[f"--memory={memory}"]) as small:
+            assert small.run("kpca", inputs, "cpu").content("image") == expected
 
 
 def test_nystrom_extends_the_components_of_its_landmarks(server, device, folder):
@@ -346,6 +355,7 @@ def test_project_refuses_other_bands_and_damaged_models(server, device, folder):
         assert server.refuse("project", {"image": image, "model": folder / "bad"}, device)["field"] == "model"
 
 
+@pytest.mark.slow
 def test_cancelling_a_long_fit_keeps_the_worker(server, device, folder):
     small = {"image": save(folder, mixtures(), "small")}
     server.run("pca", small, device)
@@ -354,5 +364,6 @@ def test_cancelling_a_long_fit_keeps_the_worker(server, device, folder):
     job = server.submit("kpca", inputs, device)
     wait_until(lambda: "components" in server.get(f"/jobs/{job}").get("message", ""), "the solver to start")
     server.request("DELETE", f"/jobs/{job}").expect(200)
+    wait_until(lambda: not any(found["running"] for found in server.get("/devices")["devices"]), "the job to stop")
     server.run("pca", small, device)
     assert set(workers) <= set(server.workers())

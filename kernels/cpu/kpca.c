@@ -23,17 +23,24 @@ CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict r
             row[j] *= bases[j];
 }
 
-/* out += the tile, or its transpose, times in. */
-static void add_product(const float *tile, bool transposed, struct points in, struct points out) {
-    int m = (int)out.count, k = (int)in.count, width = in.values.columns;
-    if (width % NARROW_COLUMNS == 0)
-        NARROW_PRODUCT(m, width, k, tile, transposed ? 1 : KPCA_TILE_STRIDE,
-                       transposed ? KPCA_TILE_STRIDE : 1, in.values.data, in.values.stride, out.values.data,
-                       out.values.stride, true);
-    else
-        cblas_sgemm(CblasRowMajor, transposed ? CblasTrans : CblasNoTrans, CblasNoTrans, m, width, k, 1, tile,
-                    KPCA_TILE_STRIDE, in.values.data, in.values.stride, 1, out.values.data,
-                    out.values.stride);
+static int padded_width(struct tall vectors) {
+    return ROUND_UP(vectors.columns, NARROW_COLUMNS);
+}
+
+/* out += the tile, or its transpose, times in. Their rows may lie far apart, where the product would stall on
+ * each, so it works on copies in `room`. */
+CPU_CLONES static void add_product(const float *tile, bool transposed, struct points in, struct points out,
+                                   float *restrict room) {
+    int64_t width = in.values.columns, stride = padded_width(in.values);
+    float *sums = room + KPCA_TILE * stride;
+    for (int64_t i = 0; i < in.count; i++)
+        for (int64_t k = 0; k < stride; k++)
+            room[i * stride + k] = k < width ? in.values.data[i * in.values.stride + k] : 0;
+    NARROW_PRODUCT((int)out.count, (int)stride, (int)in.count, tile, transposed ? 1 : KPCA_TILE_STRIDE,
+                   transposed ? KPCA_TILE_STRIDE : 1, room, stride, sums, stride, false);
+    for (int64_t i = 0; i < out.count; i++)
+        for (int64_t k = 0; k < width; k++)
+            out.values.data[i * out.values.stride + k] += sums[i * stride + k];
 }
 
 /* `norms` has the rows' and then the columns'. */
@@ -54,17 +61,18 @@ static void add_tile(const struct kpca_product *args, const float *norms, int64_
     struct points in = {args->vectors, args->columns.count}, out = {args->product, args->rows.count};
     int64_t number = kpca_triangle_tiles(left) + top / KPCA_TILE;
     bool is_kept = number < args->kept_tiles;
+    float *room = tile + KPCA_TILE_FLOATS;
     if (is_kept)
         tile = args->kept + number * KPCA_TILE_FLOATS;
     if (!is_kept || !args->has_kept)
         make_tile(args, norms, top, left, m, n, tile);
-    add_product(tile, false, points_part(in, left, n), points_part(out, top, m));
+    add_product(tile, false, points_part(in, left, n), points_part(out, top, m), room);
     if (!is_mirrored)
         return;
     struct points others = {{args->mirrored, in.values.columns, in.values.columns}, in.count};
     bool is_own = left >= args->diagonal && left < args->diagonal + out.count;
     add_product(tile, true, points_part(in, args->diagonal + top, m),
-                is_own ? points_part(out, left - args->diagonal, n) : points_part(others, left, n));
+                is_own ? points_part(out, left - args->diagonal, n) : points_part(others, left, n), room);
 }
 
 static void run_rounds(const struct kpca_product *args, const float *norms, float *tile) {
@@ -97,7 +105,8 @@ void cpu_kpca_product(struct stream *stream, const struct kpca_product *args) {
         memset(args->product.data + i * args->product.stride, 0, sizeof(float) * args->product.columns);
 #pragma omp parallel
     {
-        float *tile = cpu_scratch(stream, sizeof *tile * KPCA_TILE_FLOATS);
+        float *tile = cpu_scratch(
+            stream, sizeof *tile * (KPCA_TILE_FLOATS + 2 * KPCA_TILE * padded_width(args->vectors)));
         run_rounds(args, norms, tile);
         free(tile);
     }

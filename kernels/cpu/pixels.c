@@ -4,7 +4,12 @@
 
 #include <stdlib.h>
 
-enum { GROUP_VALUES = 256, VECTOR = 32, RUN_VALUES = 1 << 14 };
+enum {
+    GROUP_VALUES = 256,
+    VECTOR = 32,
+    RUN_VALUES = 1 << 16,
+    AHEAD = 48, /* pixels: the bands are more streams than a processor follows by itself */
+};
 
 /* For each of `size` values of a group of pixels. Columns past the bands are samples of 0 with an offset. */
 struct layout {
@@ -38,9 +43,11 @@ static void settle_pixel(const struct pixels_convert *args, int64_t pixel) {
                 columns = args->pixels.columns;                                                            \
         for (int i = 0; layout.are_adjacent && i < count; i++)                                             \
             memcpy(samples + i * columns, in + i * step + layout.places[0], sizeof *in * bands);           \
-        for (int band = 0; !layout.are_adjacent && band < bands; band++)                                   \
+        for (int band = 0; !layout.are_adjacent && band < bands; band++) {                                 \
+            __builtin_prefetch(in + layout.places[band] + AHEAD * step);                                   \
             for (int i = 0; i < count; i++)                                                                \
                 samples[i * columns + band] = in[i * step + layout.places[band]];                          \
+        }                                                                                                  \
         int has_doubts = args->census || args->mask.data;                                                  \
         for (int i = 0; i < layout.size; i++) {                                                            \
             struct band_coding coding = {layout.scales[i], layout.offsets[i], layout.nodata[i]};           \

@@ -74,11 +74,45 @@ static void test_known_spectra(void **state) {
          3},                    /* each product lies mostly in the basis, which magnifies the basis's error */
         {300, 4, 6, 0, 0.5, 0}, /* more than the rank */
         {7, 6, 3, 0, 0.5, 0},   /* smaller than a block */
-        {70, 69, 30, 0, 0.95, 0}, /* smaller than the basis */
+        {70, 69, 30, 0, 0.95, 0},    /* smaller than the basis */
+        {700, 699, 64, 0, 0.997, 0}, /* several narrow blocks, which restart */
+        {700, 699, 64, 19, 0.95, 0}, /* too few passes for narrow blocks */
+        {300, 60, 50, 0, 0.95, 0},   /* a rank between one block and the count */
     };
     for (int i = 0; i < COUNT_OF(spectra); i++)
         for (int size = 1; size <= MOST_RANKS; size += 2)
             assert_string_equal(ranks_run(size, solve, &spectra[i]).detail, "");
+}
+
+static double repeated_value(int k, int copies) {
+    return k < copies ? 1 : 0.9 * pow(0.998, k - copies);
+}
+
+/* On a diagonal matrix. */
+static bool solve_repeated(struct task *task, const struct team *team, void *context, struct error *err) {
+    enum { ORDER = 1500, COUNT = 64 };
+    int copies = *(const int *)context;
+    struct sharing rows = {team, ORDER, 8};
+    struct matrix matrix = {ORDER, team_share(rows),
+                            SCOPE_NEW(task->scope, float, (size_t)ORDER *ORDER, err)};
+    for (int64_t row = 0, i = matrix.own.first; row < matrix.own.count; row++, i++)
+        matrix.rows[row * ORDER + i] = (float)repeated_value((int)i, copies);
+    struct eigen_problem problem = {rows, COUNT, multiply, .context = &matrix, .tolerance = 1e-2};
+    struct eigenpairs pairs;
+    if (!eigenpairs_find(task, &problem, &pairs, err))
+        return false;
+    for (int k = 0; k < COUNT; k++)
+        if (!(fabs(pairs.values[k] / repeated_value(k, copies) - 1) < 1e-2))
+            return FAIL(err, ERROR_INTERNAL, NULL, "Of %d copies, value %d is %g.", copies, k,
+                        pairs.values[k]);
+    return true;
+}
+
+static void test_more_copies_than_a_block_holds(void **state) {
+    (void)state;
+    int copies[] = {12, 33, 100};
+    for (int i = 0; i < COUNT_OF(copies); i++)
+        assert_string_equal(ranks_run(1 + i % 2, solve_repeated, &copies[i]).detail, "");
 }
 
 static void test_too_few_passes(void **state) {
@@ -89,6 +123,7 @@ static void test_too_few_passes(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_known_spectra),
+                                       cmocka_unit_test(test_more_copies_than_a_block_holds),
                                        cmocka_unit_test(test_too_few_passes)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,9 @@
 /* The basis Q is orthonormal, and A Q = Q H holds for all but its newest block. A pass multiplies that block,
  * and makes the product orthonormal to the rest, which gives the next block and a block column of H. The
- * eigenpairs of H then estimate those of A, and the newest rows of H give their residuals. */
+ * eigenpairs of H then estimate those of A, and the newest rows of H give their residuals.
+ *
+ * Blocks narrower than the count of pairs take more passes, but half the vectors in all, and an eighth of the
+ * work on H. */
 #include "workers/methods/eigenpairs.h"
 
 #include "workers/methods/random.h"
@@ -9,6 +12,8 @@
 
 enum {
     LOCKED = 4, /* leading columns: the constant vector of a centred problem, and zeros for alignment */
+    NARROW = 32,
+    NARROW_LEAST_PASSES = 20,
     MOST_BLOCKS = 8,
     MOST_ROUNDS = 6,
     UNGUESSED = 4, /* vectors that stay random, in case the guess is blind to some eigenvector */
@@ -19,7 +24,7 @@ struct lanczos {
     struct task *task;
     const struct eigen_problem *problem;
     struct share own;
-    int width, capacity;
+    int width, span, capacity;    /* the span is whole blocks that hold the pairs, and some to spare */
     int used;                     /* columns of the basis, the newest block among them */
     struct tall basis;            /* this rank's rows */
     struct tall whole;            /* every row of one block */
@@ -266,28 +271,32 @@ static bool restart(struct lanczos *self, int kept, struct error *err) {
 }
 
 /* The fewest passes in which a residual is likely to reach the tolerance: at best it falls a hundredfold in
- * each. */
-static int passes_needed(const struct eigen_problem *problem, double residual) {
+ * each, or tenfold with narrow blocks. */
+static int passes_needed(const struct lanczos *self, double residual) {
+    const struct eigen_problem *problem = self->problem;
+    double digits = log10(residual / problem->tolerance);
     return problem->fixed_passes ? problem->fixed_passes
-                                 : (int)CLAMP(ceil(log10(residual / problem->tolerance) / 2), 1, 4);
+                                 : (int)CLAMP(ceil(self->width < self->span ? digits : digits / 2), 1, 4);
+}
+
+static int most_passes(const struct eigen_problem *problem) {
+    return problem->fixed_passes ? problem->fixed_passes : problem->most_passes ? problem->most_passes : 100;
 }
 
 static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error *err) {
     const struct eigen_problem *problem = self->problem;
-    int most = problem->fixed_passes  ? problem->fixed_passes
-               : problem->most_passes ? problem->most_passes
-                                      : 100;
-    int next_check = 1 + passes_needed(problem, 1);
+    int most = most_passes(problem), kept = self->span + self->width;
+    int next_check = 1 + passes_needed(self, 1) + 3 * (self->span / self->width - 1);
     for (pairs->passes = 1;; pairs->passes++) {
         if (!pass(self, pairs->passes, err))
             return false;
         bool is_full = self->used + self->width > self->capacity, is_last = pairs->passes == most;
         if (!is_full && !is_last && pairs->passes < next_check)
             continue;
-        if (!estimate(self, is_full ? 2 * self->width : problem->count, pairs, err))
+        if (!estimate(self, is_full ? kept : problem->count, pairs, err))
             return false;
         double worst = pairs->residuals[cblas_idamax(problem->count, pairs->residuals, 1)];
-        next_check = pairs->passes + passes_needed(problem, worst);
+        next_check = pairs->passes + passes_needed(self, worst);
         pairs->converged = worst <= problem->tolerance;
         if (problem->fixed_passes ? is_last : pairs->converged || (is_last && problem->gives_up))
             return true;
@@ -296,7 +305,7 @@ static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error
                         "The eigensolver did not converge: at pass %d its residual is %.2g, above the "
                         "tolerance of %.2g. Allow more passes, a larger tolerance or fewer components.",
                         most, worst, problem->tolerance);
-        if (is_full && !restart(self, 2 * self->width, err))
+        if (is_full && !restart(self, kept, err))
             return false;
     }
 }
@@ -354,15 +363,14 @@ static bool finish(struct lanczos *self, struct eigenpairs *pairs, struct error 
            eigenpairs_fix_signs(pairs, problem->rows.items, problem->count, err);
 }
 
-bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, struct eigenpairs *pairs,
-                     struct error *err) {
+static bool solve(struct task *task, const struct eigen_problem *problem, int width, int span,
+                  struct eigenpairs *pairs, struct error *err) {
     SCOPED struct scope scope = {0};
-    int width = problem->width ? problem->width : ROUND_UP(problem->count + 12, 32);
     int blocks = CLAMP(1024 / width, 5, MOST_BLOCKS);
-    int capacity =
-        LOCKED + width * (problem->fixed_passes ? LESSER(blocks, problem->fixed_passes + 2) : blocks);
+    int capacity = LOCKED + 3 * (span - width) +
+                   width * (problem->fixed_passes ? LESSER(blocks, problem->fixed_passes + 2) : blocks);
     size_t square = (size_t)capacity * capacity;
-    struct lanczos self = {task, problem, team_share(problem->rows), width, .capacity = capacity};
+    struct lanczos self = {task, problem, team_share(problem->rows), width, span, .capacity = capacity};
     self.basis = (struct tall){DEVICE_NEW(task->stream, &scope, float, self.own.count *capacity, err),
                                capacity, capacity};
     self.whole =
@@ -383,4 +391,29 @@ bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, str
     self.column = self.values + capacity;
     self.factor = self.column + (size_t)capacity * width;
     return start(&self, &scope, err) && iterate(&self, pairs, err) && finish(&self, pairs, err);
+}
+
+/* A block finds no more copies of an eigenvalue than it has vectors. */
+static bool may_lack_copies(const struct eigen_problem *problem, const double *values) {
+    for (int k = 0; k + NARROW / 2 < problem->count && values[k] > EIGEN_FLOOR * values[0]; k++)
+        if (values[k] - values[k + NARROW / 2] <=
+            4 * problem->tolerance * values[k] + EIGEN_FLOOR * values[0])
+            return true;
+    return false;
+}
+
+bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, struct eigenpairs *pairs,
+                     struct error *err) {
+    int span = problem->width ? problem->width : ROUND_UP(problem->count + 12, NARROW), spent = 0;
+    if (!problem->width && span > NARROW && most_passes(problem) >= NARROW_LEAST_PASSES) {
+        if (!solve(task, problem, NARROW, span, pairs, err))
+            return false;
+        if (!may_lack_copies(problem, pairs->values))
+            return true;
+        spent = pairs->passes;
+    }
+    if (!solve(task, problem, span, span, pairs, err))
+        return false;
+    pairs->passes += spent;
+    return true;
 }

@@ -187,7 +187,7 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         /* Eigenvalues near the rounding's own may keep it from converging. */
         struct eigen_problem brief = problem;
         brief.gives_up = true;
-        brief.most_passes = LESSER(request->most_passes, 20);
+        brief.most_passes = LESSER(request->most_passes, 20 + count / 8);
         double failures = 0;
         if (!eigenpairs_find(task, &brief, pairs, err) ||
             (team_rank(rows.team) == 0 && !check_half(task, &problem, pairs, &failures, err)) ||
