@@ -44,7 +44,10 @@ class Scene:
 
     def cube(self) -> Any:
         fresh = fresh_rows(self.rows, self.columns, self.bands, self.classes)[0]
-        return np.resize(fresh, (self.rows, self.columns, self.bands))
+        cube = np.resize(fresh, (self.rows, self.columns, self.bands))
+        if self.form == "mat":  # which lies by columns, where repeated rows would compress to nothing
+            cube += np.random.default_rng(0).integers(-8, 9, cube.shape, np.int16)
+        return cube
 
     def path(self, folder: Path) -> Path:
         path = folder / f"{self.rows}-{self.columns}-{self.bands}-{self.classes}-{self.form}{SUFFIXES[self.form]}"

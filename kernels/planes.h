@@ -151,13 +151,15 @@ EVERYWHERE void planes_halve_item(const struct planes_halve *args, int64_t item)
     struct warp_run run = warp_run_of(item, args->to.width);
     int rows = DIVIDE_UP(from->height, 2), plane = run.row / rows, y = run.row % rows;
     float sums[OWN_LANES] = {0}, totals[OWN_LANES] = {0};
+    /* A core's vectors load a row only where nothing is clamped. */
+    bool is_inside = OWN_LANES > 1 && run.column > 0 && 2 * (run.column + WARP_LANES) + 2 < from->width;
     for (int dy = GREATER(-1, -2 * y); dy <= 2 && 2 * y + dy < from->height; dy++) {
         const float *row = from->values + planes_place(from, plane, 0, 2 * y + dy);
         UNROLLED for (int dx = -1; dx <= 2; dx++) {
             float weight = (dy == 0 || dy == 1 ? 3.F : 1.F) * (dx == 0 || dx == 1 ? 3.F : 1.F);
             VECTORISED EACH_LANE(i) {
                 int x = 2 * (run.column + LANE_NUMBER(i)) + dx;
-                float value = row[CLAMP(x, 0, from->width - 1)];
+                float value = row[is_inside ? x : CLAMP(x, 0, from->width - 1)];
                 bool counts = (value == value) & (x >= 0) & (x < from->width);
                 sums[i] += weight * (counts ? value : 0);
                 totals[i] += counts ? weight : 0;

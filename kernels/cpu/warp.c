@@ -1,4 +1,9 @@
 /* The operations of kernels/warp.h: each thread takes a batch of items at a time. */
+#ifndef __clang__
+/* Otherwise GCC joins two choices on one condition into a branch, and does not vectorise their loop. */
+#pragma GCC optimize("no-thread-jumps")
+#endif
+
 #include "kernels/cpu/cpu.h"
 
 #include <omp.h>
