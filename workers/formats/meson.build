@@ -16,6 +16,7 @@ format_sources = files(
   'geotiff_header.c',
   'hdf5.c',
   'jpeg.c',
+  'label_features.c',
   'label_raster.c',
   'label_shapes.c',
   'labels.c',

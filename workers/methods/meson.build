@@ -17,6 +17,7 @@ method_sources = files(
   'folds.c',
   'isomap.c',
   'kpca.c',
+  'kpca_dense.c',
   'match_hyfm.c',
   'match_ladder.c',
   'match_pair.c',

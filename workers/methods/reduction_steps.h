@@ -68,3 +68,7 @@ static inline struct points points_alloc(struct stream *stream, struct scope *sc
     return (struct points){
         {device_alloc(stream, scope, count, sizeof(float) * columns, err), columns, columns}, count};
 }
+
+/* KPCA's dense problem is not shared out: the first rank solves it for all. */
+bool kpca_solve_densely(struct task *task, const struct fitting *fitting, struct points points, int count,
+                        struct eigenpairs *pairs, struct error *err);
