@@ -92,7 +92,23 @@ def test_the_grid_is_the_references_and_the_bands_the_targets(server, folder, de
     np.testing.assert_array_equal(result.raster("image")[0], nearest(values, *sources(result), np.nan))
 
 
-def test_undeclared_fill_is_data_until_nodata_names_it(server, folder, device):
+@pytest.mark.parametrize(("fill", "dtype"), [(-9999, "i2"), (0, "u2"), (-3.4e38, "f4")])
+def test_customary_fill_is_resampled_as_if_it_were_tagged(server, folder, device, fill, dtype):
+    target = np.nan_to_num(TARGET, nan=fill).astype(dtype)
+    target[:20, :20] = fill
+    untagged, named = (register(server, folder, device, SCENE, target, **inputs) for inputs in ({}, {"nodata": fill}))
+    assert untagged.report["untagged_fill"] == pytest.approx(fill)
+    assert np.nanmin(untagged.raster("image")) > 500
+    assert np.isclose(untagged.raster("image"), named.raster("image"), atol=2, equal_nan=True).mean() > 0.999
+
+
+def test_one_dropped_pixel_is_not_blended_into_its_neighbours(server, folder, device):
+    target = TARGET.copy()
+    target[41, 43] = -9999
+    assert np.nanmin(register(server, folder, device, SCENE, target).raster("image")) > 500
+
+
+def test_other_fill_is_data_until_nodata_names_it(server, folder, device):
     target = np.nan_to_num(TARGET, nan=-5)
     target[:20, :20] = -5
     unnamed, named = (register(server, folder, device, SCENE, target, **inputs) for inputs in ({}, {"nodata": -5}))

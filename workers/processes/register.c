@@ -37,7 +37,7 @@ static struct raster_cube *open_raster(struct job *job, const struct file *file,
             coding[band].nodata = image->cube.type == SAMPLE_F32 ? (float)*nodata : *nodata;
     }
     image->cube.coding = coding;
-    image->warns_of_fill = false; /* it is resampled as it is */
+    image->fill_search = FILL_NOWHERE;
     return image;
 }
 
@@ -54,7 +54,7 @@ static bool open_also(struct job *job, const struct raster *target, const struct
     struct box extent = {0, 0, (double)target->width, (double)target->height};
     *moving =
         (struct moving){source, placed ? register_straighten(&placement, extent, &bend) : AFFINE_IDENTITY,
-                        raster_holds_integers(raster) ? INTERPOLATION_NEAREST : kind};
+                        .kind = raster_holds_integers(raster) ? INTERPOLATION_NEAREST : kind};
     if (!placed && (raster->width != target->width || raster->height != target->height))
         return FAIL(
             err, ERROR_INPUT, "also",
@@ -79,7 +79,7 @@ static bool open_plan(const struct arguments *arguments, struct register_plan *p
         return FAIL(err, ERROR_TOO_LARGE, "also",
                     "`also` lists %d rasters; the limit is %d. Stack some as bands of one file.",
                     arguments->also.count, REGISTER_MOST_ALSO);
-    plan->rasters[0] = (struct moving){NULL, AFFINE_IDENTITY, arguments->resampling};
+    plan->rasters[0] = (struct moving){NULL, AFFINE_IDENTITY, .kind = arguments->resampling};
     if (!(plan->reference = open_raster(job, &arguments->reference, nodata, err)) ||
         !(plan->rasters->source = open_raster(job, &arguments->target, nodata, err)))
         return false;
@@ -175,8 +175,7 @@ static void warn(struct job *job, const struct arguments *arguments, bool placed
                  100 * found->agreement);
     if (found->has_fill[1])
         job_warn(job, "Part of the target holds one value, as fill or saturation does. It was left out of "
-                      "the match, but is "
-                      "resampled as data: if it marks no-data, set `nodata`.");
+                      "the match, but is resampled as data: if it marks no-data, set `nodata`.");
 }
 
 static bool run(struct job *job, const void *given, struct error *err) {
@@ -193,8 +192,14 @@ static bool run(struct job *job, const void *given, struct error *err) {
                         &placed, err))
         return false;
     request.placement = placed ? &placement : NULL;
-    if (!registration_find(&finding, job_team(job), &request, &found, err))
+    struct moving *target = plan.rasters;
+    if (!job_has_input(job, "nodata"))
+        target->source->fill_search = FILL_EVERYWHERE;
+    if (!registration_find(&finding, job_team(job), &request, &found, err) ||
+        !raster_cube_pool_fill(job, target->source->raster, err))
         return false;
+    target->source->fill_search = FILL_NOWHERE;
+    target->holds_fill = json_object_get(job_report(job), "untagged_fill");
     report(job, &found);
     if (placed)
         report_shift(&plan, &found);

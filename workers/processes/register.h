@@ -22,6 +22,7 @@ struct moving {
     struct raster_cube *source;
     struct affine onward; /* from the target's pixels to its own */
     enum interpolation kind;
+    bool holds_fill; /* that is not tagged, and must not be blended into the pixels beside it */
 };
 
 struct register_plan {

@@ -82,6 +82,9 @@ static bool move_raster(const struct register_plan *plan, struct task *task, int
     const struct moving *moving = &plan->rasters[index];
     const struct raster *grid = plan->reference->raster, *raster = moving->source->raster;
     const struct cube *cube = &moving->source->cube;
+    if (moving->holds_fill && !keeps_type(moving) &&
+        !(cube = raster_cube_blank_fill(&scope, moving->source, err)))
+        return false;
     const char *name = register_outputs[index].name;
     struct destination to = {plan->job,
                              {grid->width, grid->height, raster->bands, SAMPLE_F32, raster->info,

@@ -6,10 +6,16 @@
 
 enum { FILL_PROBES = 512 }; /* pixels of a strip */
 
+static int64_t start_of(const struct strip *strip, int64_t pixel) {
+    struct strides strides = strip_strides(strip);
+    return strip->interleave == INTERLEAVE_BIL ? pixel / strip->width * strides.y + pixel % strip->width
+                                               : pixel * strides.x;
+}
+
 /* The value of a pixel that holds only fill, some of it untagged; otherwise NaN. */
 static double untagged_fill(const struct raster *raster, const struct strip *strip, int64_t pixel) {
     struct strides strides = strip_strides(strip);
-    int64_t start = pixel / strip->width * strides.y + pixel % strip->width * strides.x;
+    int64_t start = start_of(strip, pixel);
     double fill = NAN;
     for (int band = 0; band < strip->bands; band++) {
         double sample = sample_at(strip->data, strip->type, start + band * strides.band);
@@ -33,13 +39,18 @@ static void report_fill(struct job *job, const struct raster *raster, double fil
 
 /* Once a job, however many tiles it has. */
 static void look_for_fill(const struct raster_cube *self, const struct strip *strip) {
-    int64_t pixels = strip->rows * strip->width, probes = LESSER(pixels, FILL_PROBES);
-    for (int64_t i = 0; i < probes && !json_object_get(job_report(self->job), "untagged_fill"); i++) {
+    if (json_object_get(job_report(self->job), "untagged_fill"))
+        return;
+    int64_t pixels = strip->rows * strip->width, first = pixels;
+    int64_t probes = self->fill_search == FILL_EVERYWHERE ? pixels : LESSER(pixels, FILL_PROBES);
+#pragma omp parallel for reduction(min : first) if (probes > 16 * FILL_PROBES)
+    for (int64_t i = 0; i < probes; i++) {
         int64_t pixel = probes == pixels || !i ? i : (int64_t)(random_hash(i) % (uint64_t)pixels);
-        double fill = untagged_fill(self->raster, strip, pixel);
-        if (!isnan(fill))
-            report_fill(self->job, self->raster, fill);
+        if (pixel < first && !isnan(untagged_fill(self->raster, strip, pixel)))
+            first = pixel;
     }
+    if (first < pixels)
+        report_fill(self->job, self->raster, untagged_fill(self->raster, strip, first));
 }
 
 bool raster_cube_pool_fill(struct job *job, const struct raster *raster, struct error *err) {
@@ -62,7 +73,7 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
     bool read = raster_read(self->raster, first_row, rows, data, err);
     job_time(self->job, PHASE_READ, clock_seconds() - start);
     struct strip strip = cube_strip(&self->cube, rows, data);
-    if (read && self->warns_of_fill)
+    if (read && self->fill_search != FILL_NOWHERE)
         look_for_fill(self, &strip);
     const struct team *team = job_team(self->job);
     if (team && team->bytes_read)
@@ -90,6 +101,41 @@ struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const
     job_time(job, PHASE_READ, clock_seconds() - start);
     struct raster_cube *self = raster ? raster_cube_of(job, scope, raster, err) : NULL;
     if (self)
-        self->warns_of_fill = true;
+        self->fill_search = FILL_IN_SAMPLE;
     return self;
+}
+
+static bool read_blanked(void *context, int first_row, int rows, void *data, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const struct raster_cube *self = context;
+    struct strip stored =
+        cube_strip(&self->cube, rows, scope_alloc(&scope, rows, cube_row_bytes(&self->cube), err));
+    if (!stored.data || !read_rows(context, first_row, rows, stored.data, err))
+        return false;
+    struct strides strides = strip_strides(&stored);
+#pragma omp parallel for
+    for (int64_t pixel = 0; pixel < rows * stored.width; pixel++) {
+        bool is_fill = !isnan(untagged_fill(self->raster, &stored, pixel));
+        int64_t at = start_of(&stored, pixel);
+        for (int band = 0; band < stored.bands; band++, at += strides.band) {
+            const struct band_coding *coding = &self->cube.coding[band];
+            double sample = sample_at(stored.data, stored.type, at);
+            ((float *)data)[at] = is_fill || !sample_is_valid(sample, coding->nodata)
+                                      ? NAN
+                                      : (float)(sample * coding->scale + coding->offset);
+        }
+    }
+    return true;
+}
+
+const struct cube *raster_cube_blank_fill(struct scope *scope, struct raster_cube *self, struct error *err) {
+    struct cube *cube = SCOPE_NEW(scope, struct cube, 1, err);
+    struct band_coding *coding = SCOPE_NEW(scope, struct band_coding, self->cube.bands, err);
+    if (!cube || !coding)
+        return NULL;
+    for (int band = 0; band < self->cube.bands; band++)
+        coding[band] = (struct band_coding){1, 0, NAN};
+    *cube = self->cube;
+    cube->type = SAMPLE_F32, cube->coding = coding, cube->read = read_blanked;
+    return cube;
 }

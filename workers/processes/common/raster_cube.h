@@ -8,7 +8,8 @@ struct raster_cube {
     struct job *job;
     struct raster *raster;
     struct cube cube;
-    bool warns_of_fill; /* that is not tagged, which the methods that take pixels leave out */
+    /* Where reading looks for fill that is not tagged, to warn of it and report `untagged_fill`. */
+    enum { FILL_NOWHERE, FILL_IN_SAMPLE, FILL_EVERYWHERE } fill_search;
 };
 
 /* It warns of fill. */
@@ -18,6 +19,9 @@ struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const
 /* For a raster that is open already. */
 struct raster_cube *raster_cube_of(struct job *job, struct scope *scope, struct raster *raster,
                                    struct error *err);
+
+/* The same pixels as scaled floats, with NaN for no-data and for untagged fill. */
+const struct cube *raster_cube_blank_fill(struct scope *scope, struct raster_cube *self, struct error *err);
 
 /* Once the raster has been read: every rank warns of fill that any of them saw. */
 bool raster_cube_pool_fill(struct job *job, const struct raster *raster, struct error *err);
