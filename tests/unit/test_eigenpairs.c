@@ -74,10 +74,11 @@ static void test_known_spectra(void **state) {
          3},                    /* each product lies mostly in the basis, which magnifies the basis's error */
         {300, 4, 6, 0, 0.5, 0}, /* more than the rank */
         {7, 6, 3, 0, 0.5, 0},   /* smaller than a block */
-        {70, 69, 30, 0, 0.95, 0},    /* smaller than the basis */
-        {700, 699, 64, 0, 0.997, 0}, /* several narrow blocks, which restart */
-        {700, 699, 64, 19, 0.95, 0}, /* too few passes for narrow blocks */
-        {300, 60, 50, 0, 0.95, 0},   /* a rank between one block and the count */
+        {70, 69, 30, 0, 0.95, 0},        /* smaller than the basis */
+        {700, 699, 64, 0, 0.997, 0},     /* several narrow blocks, which restart */
+        {700, 699, 64, 19, 0.95, 0},     /* too few passes for narrow blocks */
+        {1500, 1499, 64, 36, 0.9995, 0}, /* enough to try them, but only wide blocks converge */
+        {300, 60, 50, 0, 0.95, 0},       /* a rank between one block and the count */
     };
     for (int i = 0; i < COUNT_OF(spectra); i++)
         for (int size = 1; size <= MOST_RANKS; size += 2)

@@ -298,7 +298,9 @@ static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error
         double worst = pairs->residuals[cblas_idamax(problem->count, pairs->residuals, 1)];
         next_check = pairs->passes + passes_needed(self, worst);
         pairs->converged = worst <= problem->tolerance;
-        if (problem->fixed_passes ? is_last : pairs->converged || (is_last && problem->gives_up))
+        if (problem->fixed_passes
+                ? is_last
+                : pairs->converged || (is_last && (problem->gives_up || self->width < self->span)))
             return true;
         if (is_last)
             return FAIL(err, ERROR_INPUT, "tolerance",
@@ -363,6 +365,15 @@ static bool finish(struct lanczos *self, struct eigenpairs *pairs, struct error 
            eigenpairs_fix_signs(pairs, problem->rows.items, problem->count, err);
 }
 
+/* A block finds no more copies of an eigenvalue than it has vectors. */
+static bool may_lack_copies(const struct eigen_problem *problem, const double *values) {
+    for (int k = 0; k + NARROW / 2 < problem->count && values[k] > EIGEN_FLOOR * values[0]; k++)
+        if (values[k] - values[k + NARROW / 2] <= 4 * problem->tolerance * values[k])
+            return true;
+    return false;
+}
+
+/* With narrow blocks, it may leave `pairs` without vectors, for wide blocks to try. */
 static bool solve(struct task *task, const struct eigen_problem *problem, int width, int span,
                   struct eigenpairs *pairs, struct error *err) {
     SCOPED struct scope scope = {0};
@@ -390,28 +401,22 @@ static bool solve(struct task *task, const struct eigen_problem *problem, int wi
     self.values = self.ritz + square;
     self.column = self.values + capacity;
     self.factor = self.column + (size_t)capacity * width;
-    return start(&self, &scope, err) && iterate(&self, pairs, err) && finish(&self, pairs, err);
-}
-
-/* A block finds no more copies of an eigenvalue than it has vectors. */
-static bool may_lack_copies(const struct eigen_problem *problem, const double *values) {
-    for (int k = 0; k + NARROW / 2 < problem->count && values[k] > EIGEN_FLOOR * values[0]; k++)
-        if (values[k] - values[k + NARROW / 2] <=
-            4 * problem->tolerance * values[k] + EIGEN_FLOOR * values[0])
-            return true;
-    return false;
+    if (!start(&self, &scope, err) || !iterate(&self, pairs, err))
+        return false;
+    bool is_in_doubt = pairs->converged ? may_lack_copies(problem, pairs->values) : !problem->gives_up;
+    return (width < span && is_in_doubt) || finish(&self, pairs, err);
 }
 
 bool eigenpairs_find(struct task *task, const struct eigen_problem *problem, struct eigenpairs *pairs,
                      struct error *err) {
-    int span = problem->width ? problem->width : ROUND_UP(problem->count + 12, NARROW), spent = 0;
-    if (!problem->width && span > NARROW && most_passes(problem) >= NARROW_LEAST_PASSES) {
-        if (!solve(task, problem, NARROW, span, pairs, err))
-            return false;
-        if (!may_lack_copies(problem, pairs->values))
-            return true;
-        spent = pairs->passes;
-    }
+    int span = problem->width ? problem->width : ROUND_UP(problem->count + 12, NARROW);
+    bool is_narrow = !problem->width && !problem->has_costly_passes &&
+                     most_passes(problem) >= NARROW_LEAST_PASSES + problem->count / 4;
+    if (!solve(task, problem, is_narrow ? NARROW : span, span, pairs, err))
+        return false;
+    if (pairs->vectors)
+        return true;
+    int spent = pairs->passes;
     if (!solve(task, problem, span, span, pairs, err))
         return false;
     pairs->passes += spent;

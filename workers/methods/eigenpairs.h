@@ -15,12 +15,13 @@ struct eigen_problem {
     bool (*guess)(void *context, struct task *task, struct tall vectors, struct tall product,
                   struct error *err);
     void *context;
-    bool centred;     /* solve for H A H, where H takes away a vector's mean */
-    double tolerance; /* on every residual; about 1e-6 is the least that float32 allows */
-    int width;        /* vectors in a pass, a multiple of 4 and at least `count`; 0 picks it */
-    int most_passes;  /* then it is an error; 0 for 100 */
-    int fixed_passes; /* if not 0, make just so many, whatever the residuals */
-    bool gives_up;    /* after `most_passes`, return what there is */
+    bool centred;           /* solve for H A H, where H takes away a vector's mean */
+    double tolerance;       /* on every residual; about 1e-6 is the least that float32 allows */
+    int width;              /* vectors in a pass, a multiple of 4 and at least `count`; 0 picks it */
+    int most_passes;        /* then it is an error; 0 for 100 */
+    int fixed_passes;       /* if not 0, make just so many, whatever the residuals */
+    bool has_costly_passes; /* however few their vectors, so each should take as many as there are pairs */
+    bool gives_up;          /* after `most_passes`, return what there is */
 };
 
 /* In host memory, which belongs to the task's scope. Every rank gets it all. */

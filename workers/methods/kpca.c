@@ -173,8 +173,8 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
     if (may_keep && !keep_tiles(task->stream, &scope, &matrix.product, err))
         return false;
     /* A guess costs more than a pass over kept tiles. The answer must not depend on how many are kept. */
-    bool guesses = points.count > SMALL && !(may_keep && model->bands >= KEPT_LEAST_BANDS &&
-                                             kpca_triangle_tiles(points.count) <= MOST_KEPT_TILES);
+    bool is_keepable = kpca_triangle_tiles(points.count) <= MOST_KEPT_TILES;
+    bool guesses = points.count > SMALL && !(may_keep && is_keepable && model->bands >= KEPT_LEAST_BANDS);
     struct eigen_problem problem = {
         rows,    count,           multiply,           guesses ? guess : NULL,
         &matrix, .centred = true, request->tolerance, .most_passes = request->most_passes};
@@ -186,7 +186,7 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         /* Eigenvalues near the rounding's own may keep it from converging. */
         struct eigen_problem brief = problem;
         brief.gives_up = true;
-        brief.most_passes = LESSER(request->most_passes, 20 + count / 8);
+        brief.most_passes = LESSER(request->most_passes, 20 + count / 4);
         double failures = 0;
         if (!eigenpairs_find(task, &brief, pairs, err) ||
             (team_rank(rows.team) == 0 && !check_half(task, &problem, pairs, &failures, err)) ||
@@ -199,6 +199,7 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
     }
     /* More passes do not help where the kernel's entries differ by little more than their rounding. */
     double spread = model->kernel.gamma * fitting->variance;
+    problem.has_costly_passes = !is_keepable;
     problem.gives_up = spread < FLAT_SPREAD && model->kernel.degree != 1;
     return eigenpairs_find(task, &problem, pairs, err) &&
            (pairs->converged ||

@@ -193,7 +193,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
         return false;
     request.placement = placed ? &placement : NULL;
     struct moving *target = plan.rasters;
-    if (!job_has_input(job, "nodata"))
+    if (!job_has_input(job, "nodata") && !moving_keeps_type(target))
         target->source->fill_search = FILL_EVERYWHERE;
     if (!registration_find(&finding, job_team(job), &request, &found, err) ||
         !raster_cube_pool_fill(job, target->source->raster, err))

@@ -40,6 +40,9 @@ static inline bool raster_holds_integers(const struct raster *raster) {
     return integers;
 }
 
+/* Integers that are moved whole keep their type, if one no-data value serves all bands. */
+bool moving_keeps_type(const struct moving *moving);
+
 /* Writes the outputs that the job wants. */
 bool register_write(const struct register_plan *plan, struct task *task, const struct placement *found,
                     struct error *err);

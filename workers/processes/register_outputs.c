@@ -46,8 +46,7 @@ static bool encode(double value, enum sample_type type, uint64_t *bytes) {
     return sample_at(sample, type, 0) == value;
 }
 
-/* Integers that are moved whole keep their type, if one no-data value serves all bands. */
-static bool keeps_type(const struct moving *moving) {
+bool moving_keeps_type(const struct moving *moving) {
     const struct cube *cube = &moving->source->cube;
     const struct raster *raster = moving->source->raster;
     bool keeps = moving->kind == INTERPOLATION_NEAREST && raster_holds_integers(raster) &&
@@ -82,8 +81,7 @@ static bool move_raster(const struct register_plan *plan, struct task *task, int
     const struct moving *moving = &plan->rasters[index];
     const struct raster *grid = plan->reference->raster, *raster = moving->source->raster;
     const struct cube *cube = &moving->source->cube;
-    if (moving->holds_fill && !keeps_type(moving) &&
-        !(cube = raster_cube_blank_fill(&scope, moving->source, err)))
+    if (moving->holds_fill && !(cube = raster_cube_blank_fill(&scope, moving->source, err)))
         return false;
     const char *name = register_outputs[index].name;
     struct destination to = {plan->job,
@@ -98,7 +96,7 @@ static bool move_raster(const struct register_plan *plan, struct task *task, int
                                     (int)grid->height,
                                     {found->map, found->bend, moving->onward},
                                     moving->kind,
-                                    keeps_type(moving),
+                                    moving_keeps_type(moving),
                                     .take = take_rows,
                                     .context = &to};
     if (resampling.verbatim) {
