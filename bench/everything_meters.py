@@ -1,6 +1,7 @@
 """What the hardware can do, and how much memory a job takes."""
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import os
@@ -45,10 +46,32 @@ def copy_rate(device: str) -> float:
 
 @functools.cache
 def product_rate(device: str) -> float:
-    """Operations a second in a large matrix product: half precision on a GPU, single on a CPU."""
+    """Operations a second in a large matrix product: half precision on a GPU, and on a CPU single, by OpenBLAS.
+    PyTorch's MKL reaches only part of an AMD processor's rate."""
     side, kind = (8192, torch.half) if device == "cuda" else (2048, torch.float)
-    matrix = torch.randn(side, side, dtype=kind, device=device)
-    return 2 * side**3 / timed(lambda: float((matrix @ matrix)[0, 0]), 3)[0]
+    matrix, product = torch.randn(2, side, side, dtype=kind, device=device)
+    if device == "cuda":
+        return 2 * side**3 / timed(lambda: float((matrix @ matrix)[0, 0]), 3)[0]
+    factor, out = (ctypes.c_void_p(tensor.data_ptr()) for tensor in (matrix, product))
+    row_major, untransposed, one, zero = 101, 111, ctypes.c_float(1), ctypes.c_float(0)
+    arguments = (
+        row_major,
+        untransposed,
+        untransposed,
+        side,
+        side,
+        side,
+        one,
+        factor,
+        side,
+        factor,
+        side,
+        zero,
+        out,
+        side,
+    )
+    multiply = functools.partial(ctypes.CDLL("libopenblas.so.0").cblas_sgemm, *arguments)
+    return 2 * side**3 / min(timed(multiply, 1)[0] for _ in range(5))
 
 
 def floor(folder: Path, device: str, read: int, written: int, operations: float) -> tuple[float, str]:

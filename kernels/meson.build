@@ -22,6 +22,7 @@ cpu_sources = files(
   'cpu/svm_sums.c',
   'cpu/tall.c',
   'cpu/warp.c',
+  'cpu/whole_gram.c',
 )
 cuda_sources = [
   'cuda/algebra.cu',

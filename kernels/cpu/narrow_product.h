@@ -7,8 +7,17 @@
 
 enum { NARROW_COLUMNS = 16, NARROW_DOUBLES = 8, NARROW_ROWS = 10 };
 
-/* c[m][n] = a[m][k] b[k][n], or that added to c. `n` is a multiple of NARROW_COLUMNS, or of NARROW_DOUBLES.
- * Rows are taken NARROW_ROWS at a time. */
+enum narrow_kind {
+    NARROW_F32,
+    NARROW_F64,
+    /* An element of a or b is two int16s, and their product is the dot product. Those of c are int32s. */
+    NARROW_PAIRS,
+};
+
+bool narrow_has_pairs(void);
+
+/* c[m][n] = a[m][k] b[k][n], or that added to c. `n` is a multiple of NARROW_COLUMNS, or of NARROW_DOUBLES
+ * for those. Rows are taken NARROW_ROWS at a time. */
 struct narrow_product {
     int m, n, k;
     const void *a;
@@ -18,7 +27,7 @@ struct narrow_product {
     void *c;
     size_t c_stride;
     bool accumulate;
-    bool doubles; /* and not floats */
+    enum narrow_kind kind;
 };
 
 void narrow_product(const struct narrow_product *product);

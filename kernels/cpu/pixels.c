@@ -34,31 +34,36 @@ static void settle_pixel(const struct pixels_convert *args, int64_t pixel) {
         args->valid[pixel] = valid;
 }
 
-/* Converts `count` pixels of one row, whose samples begin at `in`. `samples` starts as zeros. */
-#define CONVERT(identifier, c_type, name)                                                                  \
-    CPU_CLONES static void convert_##identifier(const struct pixels_convert *args, struct layout layout,   \
-                                                const c_type *in, int64_t pixel, int count,                \
-                                                c_type samples[restrict], float *restrict values) {        \
-        int64_t step = strip_strides(&args->strip).x, bands = args->band_count,                            \
-                columns = args->pixels.columns;                                                            \
-        for (int i = 0; layout.are_adjacent && i < count; i++)                                             \
-            memcpy(samples + i * columns, in + i * step + layout.places[0], sizeof *in * bands);           \
-        for (int band = 0; !layout.are_adjacent && band < bands; band++) {                                 \
-            __builtin_prefetch(in + layout.places[band] + AHEAD * step);                                   \
-            for (int i = 0; i < count; i++)                                                                \
-                samples[i * columns + band] = in[i * step + layout.places[band]];                          \
-        }                                                                                                  \
-        int has_doubts = args->census || args->mask.data;                                                  \
-        for (int i = 0; i < layout.size; i++) {                                                            \
-            struct band_coding coding = {layout.scales[i], layout.offsets[i], layout.nodata[i]};           \
-            values[i] = pixel_value((double)samples[i], &coding);                                          \
-            has_doubts |= values[i] != values[i];                                                          \
-        }                                                                                                  \
-        memcpy(args->pixels.data + pixel * args->pixels.stride, values, sizeof *values * count * columns); \
-        for (int i = 0; i < count; i++)                                                                    \
-            if (has_doubts ||                                                                              \
-                sample_may_be_fill((double)samples[i * columns], layout.nodata[0], args->band_count))      \
-                settle_pixel(args, pixel + i);                                                             \
+/* Converts a group of the `left` pixels that remain of a run, whose samples begin at `in`. Its last vector
+ * may spill into the next group. `samples` starts as zeros. */
+#define CONVERT(identifier, c_type, name)                                                                \
+    CPU_CLONES static void convert_##identifier(const struct pixels_convert *args, struct layout layout, \
+                                                const c_type *in, int64_t pixel, int64_t left,           \
+                                                c_type samples[restrict], float *spare) {                \
+        int64_t step = strip_strides(&args->strip).x, bands = args->band_count,                          \
+                columns = args->pixels.columns;                                                          \
+        int count = (int)LESSER(layout.pixels, left);                                                    \
+        float *out = args->pixels.data + pixel * args->pixels.stride;                                    \
+        float *values = args->pixels.stride == columns && left * columns >= layout.size ? out : spare;   \
+        for (int i = 0; layout.are_adjacent && i < count; i++)                                           \
+            memcpy(samples + i * columns, in + i * step + layout.places[0], sizeof *in * bands);         \
+        for (int band = 0; !layout.are_adjacent && band < bands; band++) {                               \
+            __builtin_prefetch(in + layout.places[band] + AHEAD * step);                                 \
+            for (int i = 0; i < count; i++)                                                              \
+                samples[i * columns + band] = in[i * step + layout.places[band]];                        \
+        }                                                                                                \
+        int has_doubts = args->census || args->mask.data;                                                \
+        _Pragma("omp simd reduction(| : has_doubts)") for (int i = 0; i < layout.size; i++) {            \
+            struct band_coding coding = {layout.scales[i], layout.offsets[i], layout.nodata[i]};         \
+            values[i] = pixel_value((double)samples[i], &coding);                                        \
+            has_doubts |= values[i] != values[i];                                                        \
+        }                                                                                                \
+        if (values != out)                                                                               \
+            memcpy(out, values, sizeof *values *count *columns);                                         \
+        for (int i = 0; i < count; i++)                                                                  \
+            if (has_doubts ||                                                                            \
+                sample_may_be_fill((double)samples[i * columns], layout.nodata[0], args->band_count))    \
+                settle_pixel(args, pixel + i);                                                           \
     }
 SAMPLE_TYPES(CONVERT)
 
@@ -71,10 +76,9 @@ static void convert_run(const struct pixels_convert *args, const struct layout *
         switch (args->strip.type) {
 #define X(identifier, c_type, name)                                                              \
     case identifier:                                                                             \
-        convert_##identifier(args, *layout,                                                      \
-                             (const c_type *)args->strip.data + row * strides.y + x * strides.x, \
-                             row * args->strip.width + x, (int)LESSER(layout->pixels, end - x),  \
-                             (void *)room, (float *)(room + layout->size));                      \
+        convert_##identifier(                                                                    \
+            args, *layout, (const c_type *)args->strip.data + row * strides.y + x * strides.x,   \
+            row * args->strip.width + x, end - x, (void *)room, (float *)(room + layout->size)); \
         break;
             SAMPLE_TYPES(X)
 #undef X

@@ -32,7 +32,7 @@ CPU_CLONES static void sum_group(const struct svm_sums *args, const float *panel
                 values[done * PANEL + i] = terms[i];
         }
         NARROW_PRODUCT(args->outputs, PANEL, count, args->weights + first, args->vectors.count, 1, values,
-                       PANEL, sums, stride, first > begin, .doubles = true);
+                       PANEL, sums, stride, first > begin, NARROW_F64);
     }
 }
 

@@ -1,11 +1,12 @@
 /* Tall matrices on the CPU: runs of rows are widened to float64 and multiplied in the cache. */
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/narrow_product.h"
+#include "kernels/cpu/whole_gram.h"
 
 #include <cblas.h>
 #include <stdlib.h>
 
-enum { RUN = 256, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20, GAP = 4 };
+enum { RUN = WHOLE_GRAM_ROWS, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20, GAP = 4 };
 
 /* Rows with little between them are widened as one. */
 static int64_t wide_stride(struct tall tall) {
@@ -35,19 +36,25 @@ static bool is_symmetric(const struct tall_gram *args) {
 static void gram_slice(const struct tall_gram *args, int64_t first, int64_t end, double *wide, double *sums) {
     int64_t a = args->a.columns, b = ROUND_UP(args->b.columns, NARROW_DOUBLES);
     double *other = is_symmetric(args) ? wide : wide + wide_size(args->a);
-    if (first == end)
-        memset(sums, 0, sizeof *sums * a * b);
-    for (int64_t row = first; row < end; row += RUN) {
+    memset(sums, 0, sizeof *sums * a * b);
+    for (int64_t row = first; row < end;) {
         int rows = (int)LESSER(RUN, end - row);
+        struct tall run = {args->a.data + row * args->a.stride, args->a.columns, args->a.stride};
+        int taken = other == wide ? whole_gram_add(run, rows, wide, sums, b) : 0;
+        if (taken) {
+            row += taken;
+            continue;
+        }
         widen(args->a, row, rows, wide);
         if (other != wide)
             widen(args->b, row, rows, other);
         for (int64_t i = 0; i < a; i += NARROW_ROWS) {
             int64_t j = other == wide ? i - i % NARROW_DOUBLES : 0;
             NARROW_PRODUCT((int)LESSER(NARROW_ROWS, a - i), (int)(b - j), rows, wide + i, 1,
-                           wide_stride(args->a), other + j, wide_stride(args->b), sums + i * b + j, b,
-                           row > first, .doubles = true);
+                           wide_stride(args->a), other + j, wide_stride(args->b), sums + i * b + j, b, true,
+                           NARROW_F64);
         }
+        row += rows;
     }
 }
 
@@ -66,7 +73,8 @@ void cpu_tall_gram(struct stream *stream, const struct tall_gram *args) {
         return;
 #pragma omp parallel if (slices > 1)
     {
-        double *wide = cpu_scratch(stream, sizeof *wide * (wide_size(args->a) + wide_size(args->b)));
+        double *wide = cpu_scratch(stream, GREATER(sizeof *wide * (wide_size(args->a) + wide_size(args->b)),
+                                                   whole_gram_room(args->a.columns)));
 #pragma omp for schedule(dynamic)
         for (int64_t slice = 0; slice < slices; slice++)
             if (wide)

@@ -78,6 +78,39 @@ static void test_symmetric_eigen(void **state) {
     assert_backends_agree(eigen_case, &(bool){true});
 }
 
+/* Parameters: rows, columns, and the least and greatest of the whole numbers. One row has a fraction, one is
+ * all zeros as no-data is, and one value is far from the rest. */
+static void whole_case(struct trial *trial, const void *parameters) {
+    const int *shape = parameters;
+    int64_t rows = shape[0], columns = shape[1];
+    float *host = trial_random(trial, SAMPLE_F32, rows * columns, shape[2], shape[3]);
+    for (int64_t i = 0; i < rows * columns; i++)
+        host[i] = i / columns == rows / 3 ? 0 : rintf(host[i]);
+    host[rows / 2 * columns] += 0.5F;
+    host[rows / 5 * columns + 1] += 40000;
+    struct tall all = {trial_input(trial, host, sizeof *host * rows * columns), (int)columns, columns};
+    double *sums = trial_output(trial, SAMPLE_F64, columns * columns, NULL, EXACTLY);
+    DEVICE_RUN(trial->stream, tall_gram, rows, all, all, sums, false);
+    const double *gram = trial_read(trial, sums);
+    for (int64_t at = 0; at < columns * columns; at++) {
+        double sum = 0;
+        for (int64_t row = 0; row < rows; row++)
+            sum += (double)host[row * columns + at / columns] * host[row * columns + at % columns];
+        assert_near(gram[at], sum, 0);
+    }
+}
+
+static void test_products_of_whole_numbers_are_exact(void **state) {
+    (void)state;
+    const int shapes[][4] = {{1701, 33, 0, 255},
+                             {1500, 50, 1000, 11100},
+                             {1100, 32, -9000, 9000},
+                             {900, 41, 0, 65535},
+                             {1300, 49, 60000, 65535}};
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        assert_backends_agree(whole_case, shapes[i]);
+}
+
 /* Parameters: rows, columns, and the first and count of the columns that are b, and are then overwritten. */
 static void tall_case(struct trial *trial, const void *parameters) {
     const int *shape = parameters;
@@ -160,7 +193,8 @@ static void test_pixels(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_gemm), cmocka_unit_test(test_symmetric_eigen),
-                                       cmocka_unit_test(test_tall), cmocka_unit_test(test_pixels)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_gemm), cmocka_unit_test(test_products_of_whole_numbers_are_exact),
+        cmocka_unit_test(test_symmetric_eigen), cmocka_unit_test(test_tall), cmocka_unit_test(test_pixels)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -243,7 +243,7 @@ static const struct input kpca_inputs[] = {
     {"coef0", "The polynomial kernel's constant.", INPUT_NUMBER, AT(coef0), .minimum = -1e6, .maximum = 1e6,
      .fallback = "1"},
     {"solver",
-     "lanczos never stores the kernel matrix. jacobi stores it, for up to 4096 pixels or landmarks, and "
+     "lanczos need not store the kernel matrix. jacobi stores it, for up to 4096 pixels or landmarks, and "
      "finds "
      "every eigenpair.",
      INPUT_CHOICE, AT(solver), .choices = solvers, .fallback = "\"lanczos\""},
@@ -293,8 +293,8 @@ const struct process mnf_process = {
 const struct process kpca_process = {
     .id = "kpca",
     .title = "Kernel principal components",
-    .help =
-        "Finds the exact kernel principal components of a whole scene, without storing the kernel matrix.",
+    .help = "Finds the exact kernel principal components of a whole scene, in memory that grows only with "
+            "its pixels.",
     .workload = WORKLOAD_KERNEL,
     PROCESS_PARTS(kpca_inputs, outputs, struct arguments, run_kpca),
 };
