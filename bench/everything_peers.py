@@ -1,5 +1,6 @@
 """The processes that need no labels, from file to file, in PyTorch. Each returns what its accuracy is judged by."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,8 @@ def isomap(files: Files, image: Path, components: int, cupy: Any) -> Any:
 def register(files: Files, reference: Path, target: Path, method: str) -> Any:
     """The 3 x 3 map from the reference to the target, or None."""
     first, second = (files.read(path).float() for path in (reference, target))
-    matrix = getattr(register_peers, method)(first, second, files.device)
+    find = partial(register_peers.sift, features=2000) if method == "sift" else register_peers.hyfm
+    matrix = find(first, second, files.device)
     if matrix is not None:
         unit = np.array([[2 / len(first), 0, -1], [0, 2 / len(first), -1], [0, 0, 1]])
         theta = torch.tensor(unit @ matrix @ np.linalg.inv(unit))[None, :2].float().to(files.device)

@@ -51,7 +51,11 @@ class Scene:
 
     def path(self, folder: Path) -> Path:
         path = folder / f"{self.rows}-{self.columns}-{self.bands}-{self.classes}-{self.form}{SUFFIXES[self.form]}"
-        if not path.exists():
+        if path.exists():
+            return path
+        if self.form in ("bip", "bil"):
+            save(path, fresh_rows(self.rows, self.columns, self.bands, self.classes)[0], self.form, self.rows)
+        else:
             save(path, self.cube(), self.form)
         return path
 
@@ -82,7 +86,8 @@ def fresh_rows(rows: int, columns: int, bands: int, classes: int) -> tuple[Any, 
     return cube.reshape(rows, columns, bands), (truth + 1).astype(np.uint8)
 
 
-def save(path: Path, cube: Any, form: str) -> None:
+def save(path: Path, cube: Any, form: str, rows: int = 0) -> None:
+    """A form that lies by rows can repeat the cube's, to make so many."""
     forms = importlib.import_module("raster_forms")
     if form == "npy":
         np.save(path, cube)
@@ -91,8 +96,11 @@ def save(path: Path, cube: Any, form: str) -> None:
     elif form == "deflate":
         forms.save_tiff(path, cube, True, compression="zlib", predictor=True, tile=(256, 256), maxworkers=16)
     else:
-        np.ascontiguousarray(cube.transpose(forms.AXES[form])).tofile(path)
-        path.with_suffix(".hdr").write_text(forms.envi_header(cube.shape, cube.dtype, interleave=form, byte_order=0))
+        stored, shape = np.ascontiguousarray(cube.transpose(forms.AXES[form])), (rows or len(cube), *cube.shape[1:])
+        with path.open("wb") as file:
+            for row in range(0, shape[0], len(cube)):
+                stored[: shape[0] - row if rows else None].tofile(file)
+        path.with_suffix(".hdr").write_text(forms.envi_header(shape, cube.dtype, interleave=form, byte_order=0))
 
 
 def terrain(side: int, bands: int) -> Any:

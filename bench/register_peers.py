@@ -25,9 +25,10 @@ def components(first: Any, second: Any, count: int, device: str) -> list[Any]:
     return [(plane - plane.nanmean((1, 2), keepdim=True)).nan_to_num() for plane in planes]
 
 
-def sift(first: Any, second: Any, device: str) -> Array | None:
+def sift(first: Any, second: Any, device: str, features: int = 0) -> Array | None:
+    """Matching takes the square of the `features`, of which 0 keeps all."""
     planes = [plane[0].cpu().numpy() for plane in components(first, second, 1, device)]
-    detector, gain = cv2.SIFT_create(), 50 / planes[0].std()
+    detector, gain = cv2.SIFT_create(features), 50 / planes[0].std()
     (points, known), (others, sought) = (
         detector.detectAndCompute((gain * plane + 128).clip(0, 255).astype(np.uint8), None) for plane in planes
     )

@@ -7,10 +7,10 @@
 
 enum { WHOLE_GRAM_ROWS = 256 };
 
-/* The bytes of `room`. */
+/* The bytes of `memory`. */
 size_t whole_gram_room(int columns);
 
 /* Adds the upper triangle of a' a, over `rows` rows or a half, quarter or eighth of them, to sums[][stride].
  * Returns how many rows that was, or 0 where they are not such numbers or the processor would gain nothing.
  */
-int whole_gram_add(struct tall a, int rows, void *room, double *sums, int64_t stride);
+int whole_gram_add(struct tall a, int rows, void *memory, double *sums, int64_t stride);

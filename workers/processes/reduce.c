@@ -293,8 +293,8 @@ const struct process mnf_process = {
 const struct process kpca_process = {
     .id = "kpca",
     .title = "Kernel principal components",
-    .help = "Finds the exact kernel principal components of a whole scene, in memory that grows only with "
-            "its pixels.",
+    .help = "Finds the exact kernel principal components of a whole scene, with no need to store the kernel "
+            "matrix.",
     .workload = WORKLOAD_KERNEL,
     PROCESS_PARTS(kpca_inputs, outputs, struct arguments, run_kpca),
 };
