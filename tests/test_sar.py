@@ -6,6 +6,7 @@ import scipy.linalg
 from sar_chips import SHAPES, SMALL, chip, chips, classes_of, write
 from sar_oracle import load_model, predictions, read_folder, vectors, windows
 from scipy.optimize import nnls
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import NMF, PCA
 from sklearn.metrics import confusion_matrix, precision_score
@@ -71,6 +72,15 @@ def test_pca_and_its_svm_match_scikit_learn(server, device, folder, inputs):
     assert (
         column(result, "class") == np.where(cdist(test_scores, scores[::copies]).min(1) > limit, "unknown", expected)
     ).all()
+
+
+@pytest.mark.slow
+def test_a_sample_of_many_chips_gives_their_usual_distance(server, device, folder):
+    result, _, tensors, x = train(server, device, folder, chips(0, 2750), components=6, shift=0)
+    scores = (x - tensors["mean"]) @ tensors["basis"]
+    neighbours = KDTree(scores).query(scores, 2)[0][:, 1]
+    assert len(scores) > 8192
+    assert 0.984 < (neighbours <= result.report["unknown_distance"] / 1.3).mean() < 0.996
 
 
 def test_lda_solves_the_scatter_eigenproblem(server, device, folder):

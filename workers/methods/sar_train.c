@@ -8,6 +8,9 @@
 static const int64_t BASIS_VALUES = 1 << 27;
 static const double USUAL_SHARE = 0.99;
 
+/* Chips whose distance to all the others is measured, so that the time is not their square. */
+enum { MOST_MEASURED = 8192 };
+
 /* Fills `scores`, which has room for the recipe's components. */
 static bool learn_basis(struct task *task, const struct sar_recipe *recipe, struct sar_training *training,
                         float *scores, struct error *err) {
@@ -130,11 +133,12 @@ static bool remember_chips(struct task *task, struct sar_training *training, str
         return basis_refuse_alike(err);
     model->known = known;
     model->known_count = chips;
-    if (!sar_measure(task, model, (struct svm_rows){scores.device, NULL, chips, (int)stride}, true, distances,
-                     err))
+    int step = DIVIDE_UP(chips, MOST_MEASURED), count = DIVIDE_UP(chips, step);
+    if (!sar_measure(task, model, (struct svm_rows){scores.device, NULL, count, step * (int)stride}, true,
+                     distances, err))
         return false;
-    qsort(distances, chips, sizeof *distances, by_value);
-    model->usual_distance = distances[(int)ceil(USUAL_SHARE * chips) - 1];
+    qsort(distances, count, sizeof *distances, by_value);
+    model->usual_distance = distances[(int)ceil(USUAL_SHARE * count) - 1];
     return isfinite(model->usual_distance) || basis_refuse_alike(err);
 }
 
