@@ -169,7 +169,7 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         {model->kernel, points_part(points, own.first, own.count), points, .diagonal = own.first},
         rows,
         team_size(rows.team) > 1 && gpus == 0};
-    bool may_keep = team_size(rows.team) == 1 && gpus == 0;
+    bool may_keep = !rows.team && gpus == 0; /* ranks are on no meter */
     if (may_keep && !keep_tiles(task->stream, &scope, &matrix.product, err))
         return false;
     /* A guess costs more than a pass over kept tiles. The answer must not depend on how many are kept. */
