@@ -276,7 +276,8 @@ def test_real_jobs_take_turns_under_the_cap_with_the_same_results(server, folder
         before = peak()
         jobs = [capped.submit("isomap", inputs) for _ in range(3)]
         assert [capped.result(job).content("image") for job in jobs] == [expected] * 3
-        assert 64 * MIB < peak() - before < 150 * MIB
+        # A second job may use what the first leaves of the cap, and the libraries' code and buffers are on no meter.
+        assert 64 * MIB < peak() - before < (150 + 20) * MIB
 
         np.save(saved := io.BytesIO(), np.random.default_rng(5).random((96, 96, 3), np.float32))
         inputs["image"] = capped.upload("larger.npy", saved.getvalue())

@@ -147,7 +147,9 @@ def test_from_a_cube_to_a_map_by_keyboard_alone(console, server, samples):
     press(console.button("Use as input"))
     press(console.link("svm-train: image"))
     press(console.button("Browse for labels"))
+    expect(console.button("Shared data")).to_be_visible()
     keys.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
     expect(console.button("Browse for labels")).to_be_focused()
     keys.press("Enter")
     for name in ("Shared data", "samples", "indian_pines", "labels.tif"):
