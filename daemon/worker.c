@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +38,9 @@ bool worker_send(struct worker *worker, const json_t *message) {
     if (message_send(worker->channel, message, &err))
         return true;
     log_warning("worker %d: %s", (int)worker->process, err.detail);
-    worker_kill(worker);
+    /* One that has hung up is ending already. To kill it would hide that something else did. */
+    struct pollfd channel = {.fd = worker->channel};
+    (poll(&channel, 1, 0) > 0 && channel.revents & POLLHUP ? worker_retire : worker_kill)(worker);
     return false;
 }
 
