@@ -1,4 +1,5 @@
-/* The main thread receives messages and lists the jobs; the slots take them in order of arrival. */
+/* The main thread receives messages and lists the jobs; the slots take them in order of arrival.
+ * The first slot is preferred, so that jobs which come one at a time find its heap, team and handles warm. */
 #include "workers/slots.h"
 
 #include "base/message.h"
@@ -28,14 +29,17 @@ struct ticket {
 struct slot {
     struct stream *stream;
     struct meter meter;
-    struct ticket *ticket;
+    struct ticket *ticket; /* NULL while it is idle */
+    pthread_cond_t arrival;
 };
 
 static struct {
     pthread_mutex_t lock;
-    pthread_cond_t arrival, answer;
+    pthread_cond_t answer;
     struct ticket *first; /* waiting and running jobs, oldest first */
-} tickets = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL};
+    struct slot *slots;
+    int slot_count;
+} tickets = {PTHREAD_MUTEX_INITIALIZER, .answer = PTHREAD_COND_INITIALIZER};
 
 /* Other threads may be inside GDAL or CUDA, so no exit handler may run. The daemon queues again whatever
  * was running. */
@@ -54,16 +58,25 @@ static void send_message(json_t *message) {
     json_decref(message);
 }
 
+/* Gives waiting tickets to idle slots. Under the lock. */
+static void deal(void) {
+    struct ticket *ticket = tickets.first;
+    for (struct slot *slot = tickets.slots; slot < tickets.slots + tickets.slot_count; slot++) {
+        while (ticket && ticket->slot)
+            ticket = ticket->next;
+        if (ticket && !slot->ticket) {
+            ticket->slot = slot;
+            slot->ticket = ticket;
+            pthread_cond_signal(&slot->arrival);
+        }
+    }
+}
+
 static struct ticket *ticket_take(struct slot *slot) {
     pthread_mutex_lock(&tickets.lock);
-    struct ticket *ticket = tickets.first;
-    while (!ticket || ticket->slot) {
-        if (!ticket)
-            pthread_cond_wait(&tickets.arrival, &tickets.lock);
-        ticket = ticket ? ticket->next : tickets.first;
-    }
-    ticket->slot = slot;
-    slot->ticket = ticket;
+    while (!slot->ticket)
+        pthread_cond_wait(&slot->arrival, &tickets.lock);
+    struct ticket *ticket = slot->ticket;
     const json_t *grants = json_object_get(ticket->request, "memory");
     for (enum memory memory = 0; memory < MEMORY_COUNT; memory++) {
         slot->meter.granted[memory] =
@@ -91,16 +104,22 @@ static void ticket_add(json_t *request) {
     ticket->id = json_object_get(request, "job");
     pthread_mutex_lock(&tickets.lock);
     *ticket_link(NULL) = ticket;
-    pthread_cond_signal(&tickets.arrival);
+    deal();
     pthread_mutex_unlock(&tickets.lock);
 }
 
-static void ticket_remove(struct ticket *ticket) {
+/* Returns whether its slot has, or is sure to get, the next job. */
+static bool ticket_remove(struct ticket *ticket) {
+    struct slot *slot = ticket->slot;
     pthread_mutex_lock(&tickets.lock);
     *ticket_link(ticket) = ticket->next;
+    slot->ticket = NULL;
+    deal();
+    bool is_next = slot->ticket || (slot == tickets.slots && !tickets.first);
     pthread_mutex_unlock(&tickets.lock);
     json_decref(ticket->request);
     free(ticket);
+    return is_next;
 }
 
 static void hear_cancel(struct ticket *ticket, const json_t *message) {
@@ -168,12 +187,13 @@ static _Noreturn void *slot_main(void *context) {
         json_t *done = runner_run(
             &(struct runner){ticket->request, stream, &ticket->cancelled, .send = send_message}, &err);
         json_t *reply = done ? done : describe_failure(slot, &err);
-        ticket_remove(ticket);
+        bool is_next = ticket_remove(ticket);
         send_message(reply);
         if (!done && err.kind == ERROR_DEVICE)
             abandon(&err);
         stream->backend->reset(stream);
-        cores_rest();
+        if (!is_next)
+            cores_rest();
     }
 }
 
@@ -208,12 +228,11 @@ static void receive_message(const struct backend *backend) {
         abandon(&(struct error){.detail = "The daemon sent a message of no known type."});
 }
 
-static bool slot_start(struct scope *scope, const struct backend *backend, struct error *err) {
-    struct slot *slot = SCOPE_NEW(scope, struct slot, 1, err);
-    struct stream *stream = slot ? backend->open(err) : NULL;
+static bool slot_start(struct slot *slot, const struct backend *backend, struct error *err) {
+    struct stream *stream = backend->open(err);
     if (!stream)
         return false;
-    *slot = (struct slot){stream, {.ask = ask_for_memory, .context = slot}, NULL};
+    *slot = (struct slot){stream, {.ask = ask_for_memory, .context = slot}, NULL, PTHREAD_COND_INITIALIZER};
     stream->meter = &slot->meter;
     pthread_t thread;
     int status = pthread_create(&thread, NULL, slot_main, slot);
@@ -223,8 +242,11 @@ static bool slot_start(struct scope *scope, const struct backend *backend, struc
 
 void slots_serve(const struct backend *backend, int count, const char *sandbox_level, struct error *err) {
     static struct scope forever;
+    tickets.slot_count = count;
+    if (!(tickets.slots = SCOPE_NEW(&forever, struct slot, count, err)))
+        return;
     for (int slot = 0; slot < count; slot++)
-        if (!slot_start(&forever, backend, err))
+        if (!slot_start(&tickets.slots[slot], backend, err))
             return;
     send_message(json_pack("{ss ss}", "type", "ready", "sandbox", sandbox_level));
     for (;;)
