@@ -23,3 +23,6 @@ static inline double clock_seconds(void) {
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
+
+/* A simple loop over fewer values is not worth waking a team of threads for. */
+enum { PARALLEL_VALUES = 16384 };

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 struct scope_entry {
     struct scope_entry *previous;
@@ -47,6 +48,12 @@ bool scope_defer(struct scope *scope, void (*release)(void *), void *object, str
     return add(scope, (struct scope_entry){.release = release, .object = object}, err);
 }
 
+void prefer_huge_pages(void *memory, size_t bytes) {
+    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (memory && bytes >= skipped + HUGE_PAGE)
+        (void)madvise((char *)memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 void *scope_alloc(struct scope *scope, size_t count, size_t size, struct error *err) {
     struct meter *meter = meter_in_use();
     size_t bytes = 0;
@@ -57,6 +64,7 @@ void *scope_alloc(struct scope *scope, size_t count, size_t size, struct error *
     if (!meter_take(meter, MEMORY_HOST, (int64_t)bytes, err))
         return NULL;
     void *memory = calloc(bytes ? bytes : 1, 1);
+    prefer_huge_pages(memory, bytes);
     if (memory ? add(scope, (struct scope_entry){NULL, free, memory, meter, (int64_t)bytes}, err)
                : out_of_memory(err, (double)bytes))
         return memory;

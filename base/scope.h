@@ -24,5 +24,9 @@ bool scope_defer(struct scope *scope, void (*release)(void *), void *object, str
 void *scope_alloc(struct scope *scope, size_t count, size_t size, struct error *err);
 #define SCOPE_NEW(scope, type, count, err) ((type *)scope_alloc(scope, count, sizeof(type), err))
 
+/* A huge page costs one fault where small pages cost 512. scope_alloc asks for them itself. */
+enum { HUGE_PAGE = 2 << 20 };
+void prefer_huge_pages(void *memory, size_t bytes);
+
 char *scope_printf(struct scope *scope, struct error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

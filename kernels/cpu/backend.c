@@ -1,12 +1,12 @@
 /* The CPU back end. Work runs as it is queued, so a stream holds nothing but its first failure. */
 #include "kernels/backend.h"
+#include "base/scope.h"
 #include "kernels/cpu/cpu.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { CACHE_LINE = 64 };
 
 static int list(struct device_info *devices, int capacity, struct error *err) {
     if (capacity < 1)
@@ -28,16 +28,13 @@ static void stream_close(struct stream *stream) {
     free(stream);
 }
 
-/* A huge page costs one fault where small pages cost 512. */
 static void *allocate(struct stream *stream, size_t bytes, bool pinned, struct error *err) {
     (void)stream, (void)pinned;
     void *memory = NULL;
-    bool huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
+    if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
         return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server could not find %.0f MB more of host memory.",
                          (double)bytes / 1e6);
-    if (huge)
-        (void)madvise(memory, bytes, MADV_HUGEPAGE);
+    prefer_huge_pages(memory, bytes);
     return memory;
 }
 
