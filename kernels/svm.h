@@ -17,13 +17,18 @@ struct svm_kernel {
     int features;
 };
 
-/* Distances come from differences: norms and products would cancel where features are large or close. */
+/* Distances from differences do not cancel where features are large or close. */
 EVERYWHERE float svm_kernel_term(enum svm_kernel_kind kind, float a, float b, float sum) {
     return kind == SVM_RBF ? sum + (a - b) * (a - b) : sum + a * b;
 }
 
 EVERYWHERE float svm_kernel_value(const struct svm_kernel *kernel, float sum) {
     return kernel->kind == SVM_RBF ? exp_negative(-kernel->gamma * sum) : sum;
+}
+
+/* The RBF kernel from a product and the sum of two squared lengths, for half the arithmetic. */
+EVERYWHERE float svm_value_from_product(float gamma, float product, float squares) {
+    return exp_negative(clamp_float(gamma * (2 * product - squares), -60, 0));
 }
 
 /* Some rows of a table of samples. */
@@ -37,7 +42,7 @@ EVERYWHERE const float *svm_row(const struct svm_rows *rows, int index) {
     return rows->table + (int64_t)(rows->list ? rows->list[index] : index) * rows->stride;
 }
 
-enum { SVM_WORKING_SET = 4096, SVM_NO_KEY = INT32_MIN };
+enum { SVM_MAX_CLASSES = 256, SVM_WORKING_SET = 4096, SVM_NO_KEY = INT32_MIN };
 
 /* A pair of classes, or as much of one as is optimised at a time. */
 struct svm_working_set {
@@ -112,7 +117,13 @@ struct svm_sums {
     const int32_t *starts; /* [groups + 1] places among the vectors; NULL for one group of them all */
     const double *weights;
     double *sums;
+    /* NULL, or the squared lengths of unlisted vectors, to have svm_value_from_product used. */
+    const float *squares;
 };
+
+EVERYWHERE int svm_group_start(const struct svm_sums *args, int group) {
+    return args->starts ? args->starts[group] : group * args->vectors.count;
+}
 
 /* The squared distance from each query to its nearest vector; infinite where there is none. */
 struct svm_nearest {
@@ -143,37 +154,71 @@ EVERYWHERE double svm_decision(const struct svm_vote *args, int query, int own, 
     double value = args->sums[(a * outputs + b - 1) * args->count + query] +
                    args->sums[(b * outputs + a) * args->count + query] +
                    args->biases[svm_pair(args->classes, (int)a, (int)b)];
-    return own < rival ? value : -value;
+    return value * (2 * (own < rival) - 1);
 }
 
 EVERYWHERE bool svm_wins(double decision, int own, int rival) {
-    return own < rival ? decision > 0 : decision >= 0;
+    return (decision > 0) | ((own > rival) & (decision == 0));
 }
 
-/* Stops counting at `enough`. Short of that, `margin` is the class's least decision value. */
-EVERYWHERE int svm_defeats(const struct svm_vote *args, int query, int own, int enough, double *margin) {
-    int defeats = 0;
-    *margin = INFINITY;
-    for (int rival = 0; rival < args->classes && defeats < enough; rival++) {
-        double value = rival == own ? INFINITY : svm_decision(args, query, own, rival);
-        defeats += !svm_wins(value, own, rival);
-        *margin = LESSER(*margin, value);
+/* A query's rivals are shared among a group of `lanes` threads of a warp. On the CPU that is one. */
+#ifdef __CUDA_ARCH__
+enum { SVM_LANE_CLASSES = SVM_MAX_CLASSES / 32 };
+#define SVM_ACROSS_LANES(value, combined)                                                                  \
+    for (int distance = lanes / 2; distance; distance /= 2) {                                              \
+        auto other = __shfl_xor_sync((~0U >> (32 - lanes)) << (threadIdx.x % 32 - lane), value, distance); \
+        value = combined;                                                                                  \
     }
-    return defeats;
-}
+#else
+enum { SVM_LANE_CLASSES = SVM_MAX_CLASSES };
+#define SVM_ACROSS_LANES(value, combined)
+#endif
 
-/* A knock-out finds a class with few defeats, or none, so that counting any other's soon stops. */
-EVERYWHERE void svm_vote_one(const struct svm_vote *args, int query) {
-    int winner = 0;
-    for (int rival = 1; rival < args->classes; rival++)
-        winner = svm_wins(svm_decision(args, query, winner, rival), winner, rival) ? winner : rival;
-    double winning_margin, margin;
-    int fewest = svm_defeats(args, query, winner, args->classes, &winning_margin);
-    for (int own = 0; own < args->classes && fewest > 0; own++) {
-        int enough = fewest + (own < winner), defeats = svm_defeats(args, query, own, enough, &margin);
-        if (defeats < enough)
+/* A lane's classes are `lane`, `lane + lanes` and so on. */
+#define SVM_EACH_RIVAL(i, rival) \
+    UNROLLED for (int i = 0, rival = lane; i < SVM_LANE_CLASSES && rival < args->classes; i++, rival += lanes)
+
+/* A class is tried against all the others, which also counts one result for each of them. A knock-out picks
+ * the first, and usually it has no defeat. Otherwise the next is the one with the fewest defeats so far that
+ * did best against it, until none could still win. */
+EVERYWHERE void svm_vote_one(const struct svm_vote *args, int query, int lane, int lanes) {
+    int counted[SVM_LANE_CLASSES], winner = 0, fewest = SVM_MAX_CLASSES;
+    float decisions[SVM_LANE_CLASSES], winning_margin = 0;
+    int next = lane;
+    SVM_EACH_RIVAL(i, rival) {
+        counted[i] = 0;
+        next += i > 0 ? (rival - next) * (svm_decision(args, query, next, rival) <= 0) : 0;
+    }
+    SVM_ACROSS_LANES(next, GREATER(next, other))
+    while (next >= 0) {
+        int own = next % SVM_MAX_CLASSES;
+        int defeats = 0;
+        float margin = INFINITY;
+        SVM_EACH_RIVAL(i, rival) {
+            double decision = rival == own ? INFINITY : svm_decision(args, query, own, rival);
+            int wins = svm_wins(decision, own, rival);
+            counted[i] += rival == own ? SVM_MAX_CLASSES : wins;
+            defeats += !wins;
+            decisions[i] = (float)decision;
+            margin = LESSER(margin, decisions[i]);
+        }
+        SVM_ACROSS_LANES(defeats, defeats + other)
+        SVM_ACROSS_LANES(margin, LESSER(margin, other))
+        if (defeats < fewest + (own < winner))
             winner = own, fewest = defeats, winning_margin = margin;
+        if (fewest == 0)
+            break;
+        next = -1;
+        SVM_EACH_RIVAL(i, rival) {
+            int lead = (int)(float_to_bits(clamp_float(-decisions[i], 0, INFINITY)) >> 16);
+            int key = (SVM_MAX_CLASSES - 1 - counted[i] % SVM_MAX_CLASSES) << 23 | lead << 8 | rival;
+            next = counted[i] < fewest + (rival < winner) ? GREATER(next, key) : next;
+        }
+        SVM_ACROSS_LANES(next, GREATER(next, other))
     }
-    args->winners[query] = winner;
-    args->confidence[query] = 1 / (1 + expf(-2 * (float)winning_margin));
+    if (lane == 0) {
+        float odds = exp_negative(-2 * fabsf(winning_margin));
+        args->winners[query] = winner;
+        args->confidence[query] = (winning_margin < 0 ? odds : 1) / (1 + odds);
+    }
 }

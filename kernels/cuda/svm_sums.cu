@@ -3,43 +3,83 @@
 #include "kernels/cuda/svm_tile.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 
-enum { SUMS_AT_ONCE = 4, NEAREST_SHARE = 4 * TILE };
+enum { SUMS_AT_ONCE = 4, BLOCKS_A_PROCESSOR = 4, VOTE_THREADS = 64, NEAREST_SHARE = 4 * TILE };
 
-/* Each thread carries a query's running sums of a quarter of the outputs. */
-static __global__ void __launch_bounds__(TILE_THREADS) sums_kernel(const svm_sums args) {
-    __shared__ double values[TILE][TILE];
-    int group = blockIdx.y, lane = threadIdx.x % TILE, query = blockIdx.x * TILE + lane;
-    int begin = args.starts ? args.starts[group] : 0;
-    int end = args.starts ? args.starts[group + 1] : args.vectors.count;
+/* Each thread carries a query's running sums of a quarter of the outputs, over a group's vectors in the tile
+ * that starts at `first`. They are added in order, so where the tiles start does not matter. */
+static __device__ __forceinline__ void add_group(const svm_sums &args, const double (*values)[TILE],
+                                                 int first, int group) {
+    int lane = threadIdx.x % TILE, query = blockIdx.x * TILE + lane;
+    int begin = svm_group_start(&args, group) - first,
+        end = min(svm_group_start(&args, group + 1) - first, TILE);
     int64_t count = args.queries.count;
     double *sums = args.sums + (int64_t)group * args.outputs * count + query;
-    for (int first = begin; first < end || first == begin; first += TILE) {
-        if (first < end) {
+    for (int output = threadIdx.x / TILE * SUMS_AT_ONCE; output < args.outputs && query < count;
+         output += TILE_THREADS / TILE * SUMS_AT_ONCE) {
+        const double *weights[SUMS_AT_ONCE];
+        double own[SUMS_AT_ONCE];
+        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) {
+            weights[k] =
+                args.weights + (int64_t)min(output + k, args.outputs - 1) * args.vectors.count + first;
+            own[k] = begin < 0 && output + k < args.outputs ? sums[(output + k) * count] : 0;
+        }
+#pragma unroll 4
+        for (int i = max(begin, 0); i < end; i++)
+            UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) own[k] += __ldg(weights[k] + i) * values[i][lane];
+        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) if (output + k < args.outputs)
+            sums[(output + k) * count] = own[k];
+    }
+}
+
+/* Sixteen threads measure each query. */
+static __device__ __forceinline__ void measure_queries(const svm_sums &args, float *squares) {
+    for (int i = threadIdx.x / 16; i < TILE; i += TILE_THREADS / 16) {
+        const float *query = svm_row(&args.queries, min(blockIdx.x * TILE + i, args.queries.count - 1));
+        float sum = 0;
+        for (int k = threadIdx.x % 16; k < args.kernel.features; k += 16)
+            sum += query[k] * query[k];
+        sum = lanes_sum<16>(sum);
+        if (threadIdx.x % 16 == 0)
+            squares[i] = sum;
+    }
+}
+
+/* blockIdx.y picks some groups, whose vectors share tiles. */
+static __global__ void __launch_bounds__(TILE_THREADS) sums_kernel(const __grid_constant__ svm_sums args) {
+    __shared__ double values[TILE][TILE];
+    __shared__ float squares[TILE];
+    int group = args.groups * blockIdx.y / gridDim.y, end_group = args.groups * (blockIdx.y + 1) / gridDim.y;
+    const svm_kernel kernel = {args.squares ? SVM_LINEAR : args.kernel.kind, args.kernel.gamma,
+                               args.kernel.features};
+    if (args.squares)
+        measure_queries(args, squares);
+    for (int first = svm_group_start(&args, group); group < end_group; first += TILE) {
+        if (first < svm_group_start(&args, end_group)) {
             float terms[4][4];
-            tile_terms(args.kernel, args.vectors, first, args.queries, blockIdx.x * TILE, terms);
-            UNROLLED for (int i = 0; i < 16; i++)
-                values[threadIdx.x / 16 * 4 + i / 4][threadIdx.x % 16 * 4 + i % 4] =
-                    svm_kernel_value(&args.kernel, terms[i / 4][i % 4]);
+            tile_terms(kernel, args.vectors, first, args.queries, blockIdx.x * TILE, terms);
+            UNROLLED for (int i = 0; i < 16; i++) {
+                int row = threadIdx.x / 16 * 4 + i / 4, column = threadIdx.x % 16 * 4 + i % 4;
+                values[row][column] =
+                    args.squares
+                        ? svm_value_from_product(kernel.gamma, terms[i / 4][i % 4],
+                                                 squares[column] +
+                                                     args.squares[min(first + row, args.vectors.count - 1)])
+                        : svm_kernel_value(&kernel, terms[i / 4][i % 4]);
+            }
             __syncthreads();
         }
-        for (int output = threadIdx.x / TILE * SUMS_AT_ONCE; output < args.outputs && query < count;
-             output += TILE_THREADS / TILE * SUMS_AT_ONCE) {
-            const double *weights[SUMS_AT_ONCE];
-            double own[SUMS_AT_ONCE] = {};
-            UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) weights[k] =
-                args.weights + (int64_t)min(output + k, args.outputs - 1) * args.vectors.count + first;
-#pragma unroll 4
-            for (int i = 0; i < min(TILE, end - first); i++)
-                UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) own[k] +=
-                    __ldg(weights[k] + i) * values[i][lane];
-            UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) if (output + k < args.outputs)
-                sums[(output + k) * count] = own[k] + (first > begin ? sums[(output + k) * count] : 0);
+        for (; group < end_group; group++) {
+            add_group(args, values, first, group);
+            if (svm_group_start(&args, group + 1) > first + TILE)
+                break;
         }
     }
 }
 
 void cuda_svm_sums(stream *stream, const svm_sums *args) {
-    dim3 blocks(DIVIDE_UP(args->queries.count, TILE), args->groups);
+    int tiles = DIVIDE_UP(args->queries.count, TILE);
+    dim3 blocks(
+        tiles, min(args->groups, DIVIDE_UP(BLOCKS_A_PROCESSOR * cuda_of(stream)->processors, max(tiles, 1))));
     sums_kernel<<<blocks, TILE_THREADS, 0, cuda_of(stream)->handle>>>(*args);
     (void)cuda_check(stream, cudaGetLastError());
 }
@@ -78,13 +118,17 @@ void cuda_svm_nearest(stream *stream, const svm_nearest *args) {
     (void)cuda_check(stream, cudaGetLastError());
 }
 
-static __global__ void vote_kernel(const svm_vote args) {
-    int query = blockIdx.x * blockDim.x + threadIdx.x;
+static __global__ void vote_kernel(const svm_vote args, int lanes) {
+    int64_t query = ((int64_t)blockIdx.x * VOTE_THREADS + threadIdx.x) / lanes;
     if (query < args.count)
-        svm_vote_one(&args, query);
+        svm_vote_one(&args, (int)query, threadIdx.x % lanes, lanes);
 }
 
 void cuda_svm_vote(stream *stream, const svm_vote *args) {
-    vote_kernel<<<DIVIDE_UP(args->count, 64), 64, 0, cuda_of(stream)->handle>>>(*args);
+    int lanes = 1;
+    while (lanes * (SVM_MAX_CLASSES / WARP) < args->classes)
+        lanes *= 2;
+    vote_kernel<<<DIVIDE_UP((int64_t)args->count * lanes, VOTE_THREADS), VOTE_THREADS, 0,
+                  cuda_of(stream)->handle>>>(*args, lanes);
     (void)cuda_check(stream, cudaGetLastError());
 }

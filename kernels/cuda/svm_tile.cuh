@@ -33,12 +33,13 @@ static __device__ __forceinline__ void tile_terms(const svm_kernel &kernel, cons
         __syncthreads();
         UNROLLED for (int i = 0; i < 8; i++) next[i / 4][i % 4] =
             done + TILE_DEPTH + member < features ? sources[i / 4][i % 4][done + TILE_DEPTH] : 0;
-        if (kernel.kind == SVM_RBF) {
-            UNROLLED for (int k = 0; k < TILE_DEPTH; k++)
-                add_terms<SVM_RBF>(slabs[0][k][group], slabs[1][k][member], terms);
-        } else {
-            UNROLLED for (int k = 0; k < TILE_DEPTH; k++)
-                add_terms<SVM_LINEAR>(slabs[0][k][group], slabs[1][k][member], terms);
-        }
+        for (int half = 0; half < TILE_DEPTH && done + half < features; half += TILE_DEPTH / 2)
+            if (kernel.kind == SVM_RBF) {
+                UNROLLED for (int k = 0; k < TILE_DEPTH / 2; k++)
+                    add_terms<SVM_RBF>(slabs[0][half + k][group], slabs[1][half + k][member], terms);
+            } else {
+                UNROLLED for (int k = 0; k < TILE_DEPTH / 2; k++)
+                    add_terms<SVM_LINEAR>(slabs[0][half + k][group], slabs[1][half + k][member], terms);
+            }
     }
 }

@@ -93,7 +93,7 @@ static void sums_case(struct trial *trial, const void *parameters) {
     float *others = trial_output(trial, SAMPLE_F32, count, NULL, (struct tolerance){0, 1e-5});
     DEVICE_RUN(trial->stream, svm_sums, {shape->kind, 0.5F, features}, queries, vectors, GROUPS, OUTPUTS,
                trial_input(trial, starts, sizeof starts),
-               trial_input(trial, weights, sizeof *weights * OUTPUTS * VECTORS), sums);
+               trial_input(trial, weights, sizeof *weights * OUTPUTS * VECTORS), .sums = sums);
     DEVICE_RUN(trial->stream, svm_nearest, features, queries, vectors, false, least);
     DEVICE_RUN(trial->stream, svm_nearest, features, queries, queries, true, others);
     const double *found = trial_read(trial, sums);
@@ -113,6 +113,80 @@ static void sums_case(struct trial *trial, const void *parameters) {
                 nearest = fmin(nearest, term_sum(shape, SVM_RBF, svm_row(&a, i / 2), svm_row(among, j)));
         assert_near(distances[i % 2][i / 2], nearest, 1e-5 * nearest);
     }
+}
+
+/* Groups that are empty, that end with a tile, and that span several; with few queries, and with enough for a
+ * GPU to give one block several groups. */
+static void products_case(struct trial *trial, const void *parameters) {
+    static const int32_t starts[] = {0, 0, 5, 64, 64, 70, 220, VECTORS, VECTORS};
+    enum { KINDS = COUNT_OF(starts) - 1, WEIGHINGS = 3 };
+    const struct shape *shape = parameters;
+    int count = shape->count, features = shape->features;
+    struct svm_rows host, queries = random_rows(trial, count, features, &host);
+    const float *table = trial_random(trial, SAMPLE_F32, VECTORS * features, -1, 1);
+    const double *weights = trial_random(trial, SAMPLE_F64, WEIGHINGS * VECTORS, -1, 1);
+    float squares[VECTORS];
+    for (int j = 0; j < VECTORS; j++)
+        squares[j] = (float)term_sum(shape, SVM_LINEAR, table + j * features, table + j * features);
+    double *sums =
+        trial_output(trial, SAMPLE_F64, KINDS * WEIGHINGS * count, NULL, (struct tolerance){1e-4, 0});
+    DEVICE_RUN(trial->stream, svm_sums, {SVM_RBF, 0.5F, features}, queries,
+               {trial_input(trial, table, sizeof *table * VECTORS * features), NULL, VECTORS, features},
+               KINDS, WEIGHINGS, trial_input(trial, starts, sizeof starts),
+               trial_input(trial, weights, sizeof *weights * WEIGHINGS * VECTORS), sums,
+               trial_input(trial, squares, sizeof squares));
+    const double *found = trial_read(trial, sums);
+    for (int at = 0; at < KINDS * WEIGHINGS * count; at += 1 + count / 97) {
+        int group = at / count / WEIGHINGS, output = at / count % WEIGHINGS;
+        double sum = 0;
+        for (int j = starts[group]; j < starts[group + 1]; j++)
+            sum += weights[output * VECTORS + j] *
+                   kernel_of(shape, svm_row(&host, at % count), table + j * features);
+        assert_near(found[at], sum, 1e-4);
+    }
+}
+
+/* Decisions of -2 to 2, in whole numbers, make many cycles and ties. */
+static void vote_case(struct trial *trial, const void *parameters) {
+    enum { QUERIES = 37 };
+    int classes = *(const int *)parameters, size = classes * (classes - 1) * QUERIES;
+    double *sums = trial_random(trial, SAMPLE_F64, size, -1.5, 1.5);
+    const double *biases = trial_random(trial, SAMPLE_F64, classes * (classes - 1) / 2, 0, 0);
+    for (int i = 0; i < size; i++)
+        sums[i] = round(sums[i]);
+    int32_t *winners = trial_output(trial, SAMPLE_I32, QUERIES, NULL, EXACTLY);
+    float *confidence = trial_output(trial, SAMPLE_F32, QUERIES, NULL, (struct tolerance){1e-6, 0});
+    DEVICE_RUN(trial->stream, svm_vote, classes, QUERIES, trial_input(trial, sums, sizeof *sums * size),
+               trial_input(trial, biases, sizeof *biases * classes * (classes - 1) / 2), winners, confidence);
+    const int32_t *found = trial_read(trial, winners);
+    const float *sure = trial_read(trial, confidence);
+    for (int query = 0; query < QUERIES; query++) {
+        int votes[SVM_MAX_CLASSES] = {0}, best = 0;
+        double margins[SVM_MAX_CLASSES];
+        for (int a = 0; a < classes; a++)
+            margins[a] = INFINITY;
+        for (int a = 0; a < classes; a++) {
+            for (int b = a + 1; b < classes; b++) {
+                double value = sums[(a * (classes - 1) + b - 1) * QUERIES + query] +
+                               sums[(b * (classes - 1) + a) * QUERIES + query];
+                votes[value > 0 ? a : b]++;
+                margins[a] = fmin(margins[a], value), margins[b] = fmin(margins[b], -value);
+            }
+            best = votes[a] > votes[best] ? a : best;
+        }
+        assert_int_equal(found[query], best);
+        assert_near(sure[query], 1 / (1 + exp(-2 * margins[best])), 1e-6);
+    }
+}
+
+static void test_predicting(void **state) {
+    (void)state;
+    static const struct shape queries[] = {{1, 7, SVM_RBF}, {130, 25, SVM_RBF}, {20001, 3, SVM_RBF}};
+    static const int classes[] = {2, 3, 8, 9, 33, 200, SVM_MAX_CLASSES};
+    for (int i = 0; i < COUNT_OF(queries); i++)
+        assert_backends_agree(products_case, &queries[i]);
+    for (int i = 0; i < COUNT_OF(classes); i++)
+        assert_backends_agree(vote_case, &classes[i]);
 }
 
 static void test_svm(void **state) {
@@ -186,7 +260,7 @@ static void test_chips(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_svm), cmocka_unit_test(test_nmf),
-                                       cmocka_unit_test(test_chips)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_svm), cmocka_unit_test(test_predicting),
+                                       cmocka_unit_test(test_nmf), cmocka_unit_test(test_chips)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

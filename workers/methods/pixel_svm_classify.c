@@ -2,6 +2,13 @@
 #include "workers/methods/pixel_stream.h"
 #include "workers/methods/pixel_svm.h"
 
+/* A strip's results on their way to the host. */
+struct delivery {
+    struct staging winners, confidence, valid;
+    struct pixel_strip strip; /* of no pixels at first */
+    struct marker *arrived;
+};
+
 struct classifier {
     struct task *task;
     const struct pixel_svm *model;
@@ -9,43 +16,42 @@ struct classifier {
     map_taker *take;
     void *context;
     struct svm_predictor predictor;
-    struct staging winners, confidence, valid;
     uint16_t *numbers;
-    /* The strip whose results are on their way to the host; none at first. */
-    struct pixel_strip pending;
+    /* One is filled while the other is taken. */
+    struct delivery deliveries[2];
+    int turn;
 };
 
-/* It waits until the next strip has been read, so that reading overlaps the device's work. */
-static bool deliver(struct classifier *self, struct error *err) {
-    const int32_t *winners = self->winners.host;
-    const uint8_t *valid = self->valid.host;
-    float *confidence = self->confidence.host;
-    if (!self->pending.count)
-        return true;
-    if (!device_wait(self->task->stream, err))
+static bool deliver(struct classifier *self, const struct delivery *in, struct error *err) {
+    const int32_t *winners = in->winners.host;
+    const uint8_t *valid = in->valid.host;
+    float *confidence = in->confidence.host;
+    if (!device_wait_for(self->task->stream, in->arrived, err))
         return false;
-    for (int64_t i = 0; i < self->pending.count; i++) {
+#pragma omp parallel for if (in->strip.count > PARALLEL_VALUES)
+    for (int64_t i = 0; i < in->strip.count; i++) {
         self->numbers[i] = valid[i] ? self->model->numbers[winners[i]] : 0;
         confidence[i] = valid[i] ? confidence[i] : NAN;
     }
-    struct map_rows rows = {self->pending.first_row, self->pending.rows, self->numbers, confidence};
-    return self->take(self->context, &rows, err);
+    struct map_rows rows = {in->strip.first_row, in->strip.rows, self->numbers, confidence};
+    return !rows.rows || self->take(self->context, &rows, err);
 }
 
 static bool visit(void *context, const struct pixel_strip *strip, struct error *err) {
     struct classifier *self = context;
     struct stream *stream = self->task->stream;
+    struct delivery *out = &self->deliveries[self->turn ^= 1];
     struct task part = task_part(self->task, (double)strip->first_row / self->height,
                                  (double)(strip->first_row + strip->rows) / self->height);
     struct svm_rows queries = {strip->pixels.data, NULL, (int)strip->count, (int)strip->pixels.stride};
-    if (!deliver(self, err) ||
-        !svm_predict(&part, &self->predictor, queries, self->winners.device, self->confidence.device, err))
+    if (!svm_predict(&part, &self->predictor, queries, out->winners.device, out->confidence.device, err))
         return false;
-    device_copy(stream, self->winners.host, self->winners.device, sizeof(int32_t) * strip->count);
-    device_copy(stream, self->confidence.host, self->confidence.device, sizeof(float) * strip->count);
-    device_copy(stream, self->valid.host, strip->valid, strip->count);
-    self->pending = *strip;
-    return true;
+    device_copy(stream, out->winners.host, out->winners.device, sizeof(int32_t) * strip->count);
+    device_copy(stream, out->confidence.host, out->confidence.device, sizeof(float) * strip->count);
+    device_copy(stream, out->valid.host, strip->valid, strip->count);
+    out->strip = *strip;
+    out->arrived = device_mark(stream);
+    return deliver(self, &self->deliveries[!self->turn], err);
 }
 
 bool pixel_svm_classify(struct task *task, const struct pixel_svm *model, const struct cube *cube,
@@ -66,9 +72,12 @@ bool pixel_svm_classify(struct task *task, const struct pixel_svm *model, const 
     int64_t capacity = pixel_stream_capacity(&source);
     struct classifier self = {task, model,   cube->height,
                               take, context, .numbers = SCOPE_NEW(&scope, uint16_t, capacity, err)};
+    for (struct delivery *out = self.deliveries; out < self.deliveries + 2; out++)
+        if (!device_staging(stream, &scope, sizeof(int32_t) * capacity, &out->winners, err) ||
+            !device_staging(stream, &scope, sizeof(float) * capacity, &out->confidence, err) ||
+            !device_staging(stream, &scope, capacity, &out->valid, err))
+            return false;
     return self.numbers && svm_predictor_open(stream, &scope, &model->svm, capacity, &self.predictor, err) &&
-           device_staging(stream, &scope, sizeof(int32_t) * capacity, &self.winners, err) &&
-           device_staging(stream, &scope, sizeof(float) * capacity, &self.confidence, err) &&
-           device_staging(stream, &scope, capacity, &self.valid, err) &&
-           pixel_stream_run(task, NULL, &source, "classifying", visit, &self, err) && deliver(&self, err);
+           pixel_stream_run(task, NULL, &source, "classifying", visit, &self, err) &&
+           deliver(&self, &self.deliveries[self.turn], err);
 }

@@ -156,7 +156,7 @@ static bool spread(struct task *task, const struct batch *batch, const struct at
     for (int first = 0; moved && first < all.count; first += chunk) {
         int count = LESSER(chunk, all.count - first);
         DEVICE_RUN(stream, svm_sums, problem->kernel, svm_rows_part(all, first, count), vectors, 1, 1, NULL,
-                   device_changes, sums.device);
+                   device_changes, .sums = sums.device);
         device_copy(stream, sums.host, sums.device, sizeof(double) * count);
         if (!device_wait(stream, err) || !task_progress(task, 0, stage, err))
             return false;

@@ -1,9 +1,14 @@
 #include "workers/methods/svm_model.h"
 
+#include <cblas.h>
 #include <omp.h>
 
 /* A chunk of queries fills a GPU. Each core has a chunk of its own, whose sums stay in its cache. */
 enum { SUMS_BYTES = 128 << 20, CORE_SUMS_BYTES = 128 << 10, CORE_QUERIES = 32 };
+
+/* What float32 leaves of a product's sum, and the error that a decision may take from it: the solver's own.
+ */
+static const double PRODUCT_ROUNDING = 3e-7, DECISION_ERROR = 1e-3;
 
 int64_t svm_values_in_a_moment(const struct stream *stream, int features) {
     double terms = stream->backend->shares_host_memory ? 3e9 * omp_get_max_threads() : 3e11;
@@ -18,6 +23,25 @@ struct svm_rows svm_rows_part(struct svm_rows rows, int first, int count) {
 static int64_t queries_in_a_moment(const struct stream *stream, const struct svm_model *model) {
     return svm_values_in_a_moment(stream, model->kernel.features + 2 * model->classes) /
            GREATER(model->count, 1);
+}
+
+/* Fills the vectors' squared lengths. Products cancel where those are large beside the kernel's width, and
+ * large weights magnify that. */
+static bool may_use_products(const struct svm_model *model, float *squares) {
+    int64_t features = model->kernel.features, count = model->count;
+    double worst = 0;
+    for (int64_t i = 0; i < count; i++)
+        squares[i] = (float)cblas_dsdot((int)features, model->vectors + i * features, 1,
+                                        model->vectors + i * features, 1);
+    for (int output = 0; output < model->classes - 1; output++)
+        for (int own = 0; own < model->classes; own++) {
+            double sum = 0;
+            for (int64_t i = model->starts[own]; i < model->starts[own + 1]; i++)
+                sum += pow(model->weights[output * count + i] * squares[i], 2);
+            worst = sum <= worst ? worst : isnan(sum) ? INFINITY : sum;
+        }
+    return model->kernel.kind == SVM_RBF &&
+           PRODUCT_ROUNDING * model->kernel.gamma * sqrt(2 * worst) < DECISION_ERROR;
 }
 
 bool svm_predictor_open(struct stream *stream, struct scope *scope, const struct svm_model *model,
@@ -40,7 +64,12 @@ bool svm_predictor_open(struct stream *stream, struct scope *scope, const struct
          device_view(stream, scope, model->biases, svm_pairs(classes), sizeof(double), err)},
         (int)chunk,
         lanes,
-        device_alloc(stream, scope, chunk * lanes, query_bytes, err)};
+        .sums = device_alloc(stream, scope, chunk * lanes, query_bytes, err)};
+    float *squares = SCOPE_NEW(scope, float, count, err);
+    if (!squares ||
+        (may_use_products(model, squares) &&
+         !(predictor->squares = device_view(stream, scope, squares, count, sizeof *squares, err))))
+        return false;
     const struct svm_model *copy = &predictor->model;
     return copy->starts && copy->vectors && copy->weights && copy->biases && predictor->sums;
 }
@@ -52,7 +81,7 @@ static void predict_chunk(struct stream *stream, const struct svm_predictor *pre
                    (int64_t)omp_get_thread_num() * predictor->chunk * model->classes * (model->classes - 1);
     DEVICE_RUN(stream, svm_sums, model->kernel, queries,
                {model->vectors, NULL, model->count, model->kernel.features}, model->classes,
-               model->classes - 1, model->starts, model->weights, sums);
+               model->classes - 1, model->starts, model->weights, sums, predictor->squares);
     DEVICE_RUN(stream, svm_vote, model->classes, queries.count, sums, model->biases, winners, confidence);
 }
 
@@ -65,8 +94,7 @@ bool svm_predict(struct task *task, const struct svm_predictor *predictor, struc
             return false;
         int lanes = LESSER(predictor->lanes, omp_get_max_threads());
         int64_t rounds = queries_in_a_moment(task->stream, &predictor->model) / chunk / lanes;
-        rounds = task->stream->backend->shares_host_memory ? GREATER(rounds, 1) : 1;
-        end = LESSER(first + rounds * lanes * chunk, queries.count);
+        end = LESSER(first + GREATER(rounds, 1) * lanes * chunk, queries.count);
 #pragma omp parallel for schedule(dynamic) num_threads(lanes) if (lanes > 1)
         for (int64_t at = first; at < end; at += chunk)
             predict_chunk(task->stream, predictor,

@@ -3,7 +3,7 @@
 #include "kernels/svm.h"
 #include "workers/methods/task.h"
 
-enum { SVM_MAX_CLASSES = 256, SVM_MAX_FEATURES = 4096, SVM_MAX_SAMPLES = 5000000 };
+enum { SVM_MAX_FEATURES = 4096, SVM_MAX_SAMPLES = 5000000 };
 
 /* In host memory, arranged as struct svm_vote says. */
 struct svm_model {
@@ -27,6 +27,7 @@ struct svm_predictor {
     int chunk;
     int lanes; /* chunks at once */
     double *sums;
+    const float *squares; /* as in struct svm_sums */
 };
 
 /* `most` is the most queries in one call. */
