@@ -22,12 +22,7 @@ def assert_figures(report, cube):
 
 
 def preview_of(result):
-    """The preview at the raster's own size, as RGBA."""
-    picture = np.asarray(Image.open(io.BytesIO(result.content("preview"))).convert("RGBA"))
-    factor = max(picture.shape[1] // result.report["width"], 1)
-    small = picture[::factor, ::factor]
-    assert np.array_equal(small.repeat(factor, 0).repeat(factor, 1), picture)
-    return small
+    return np.asarray(Image.open(io.BytesIO(result.content("preview"))).convert("RGBA"))
 
 
 def assert_preview_shows(result, cube):

@@ -347,7 +347,7 @@ def test_a_classifier_is_drawn_as_its_report_says(console, server, trained):
     assert np.corrcoef(heights, [point["loss"] for point in report["loss_curve"]])[0, 1] == pytest.approx(-1)
 
     classes = trained.raster("classes")
-    colours = np.array(Image.open(io.BytesIO(trained.content("preview"))).convert("RGB").resize((24, 24), 0))
+    colours = np.array(Image.open(io.BytesIO(trained.content("preview"))).convert("RGB"))
     for number, name in enumerate(["wheat", MARKUP, "oats"], 1):
         key = console.button(f"{number} {name}")
         red, green, blue = colours[classes == number][0]

@@ -165,7 +165,7 @@ def test_the_preview_is_a_chequerboard(server, folder, device):
     """The target is the reference's negative, so that the squares can be told apart."""
     scene = ground((128, 128, 1), 21)
     result = register(server, folder, device, scene, 2000 - scene, ["preview"])
-    picture = np.array(Image.open(io.BytesIO(result.content("preview"))))[::4, ::4]
+    picture = np.array(Image.open(io.BytesIO(result.content("preview"))))
     for row, column in np.ndindex(8, 8):
         square = (slice(16 * row, 16 * row + 16), slice(16 * column, 16 * column + 16))
         correlation = np.corrcoef(picture[square].ravel(), scene[square].ravel())[0, 1]
@@ -176,7 +176,7 @@ def test_the_preview_is_a_chequerboard(server, folder, device):
 def test_each_image_has_a_picture_of_its_own(server, folder, device, name, sign):
     scene = ground((128, 128, 1), 21)
     result = register(server, folder, device, scene, 2000 - scene, [name])
-    picture = np.array(Image.open(io.BytesIO(result.content(name))))[::4, ::4]
+    picture = np.array(Image.open(io.BytesIO(result.content(name))))
     assert sign * np.corrcoef(picture.ravel(), scene.ravel())[0, 1] > 0.9
 
 

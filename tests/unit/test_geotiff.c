@@ -43,8 +43,9 @@ static bool write_pixels(bool compress, int64_t step, struct error *err) {
     for (int64_t i = DIVIDE_UP(HEIGHT, step) * BANDS - 1; i >= 0; i--) {
         int64_t band = i % BANDS, row = i / BANDS * step;
         struct error own;
-        if (!geotiff_write(geotiff, (int)band, row, LESSER(step, HEIGHT - row),
-                           pixels + band * PIXELS + row * WIDTH, &own)) {
+        struct strip rows = {pixels + band * PIXELS + row * WIDTH, SAMPLE_F32, INTERLEAVE_BSQ, WIDTH,
+                             LESSER(step, HEIGHT - row),           1};
+        if (!geotiff_write(geotiff, (int)band, row, &rows, &own)) {
             failures++;
 #pragma omp critical
             *err = own;
@@ -87,7 +88,9 @@ static void test_class_map(void **state) {
     struct geotiff_layout layout = {3, 1, 1, SAMPLE_U16, .legend = &(struct legend){2, numbers, names}};
     struct geotiff *geotiff = geotiff_create(&scope, path, &layout, &err);
     assert_false(geotiff_finish(geotiff, &err));
-    assert_true(geotiff_write(geotiff, 0, 0, 1, map, &err) && geotiff_finish(geotiff, &err));
+    assert_true(geotiff_write(geotiff, 0, 0,
+                              &(struct strip){(void *)map, SAMPLE_U16, INTERLEAVE_BSQ, 3, 1, 1}, &err) &&
+                geotiff_finish(geotiff, &err));
 
     GDALDatasetH dataset = GDALOpen(path, GA_ReadOnly);
     GDALRasterBandH band = GDALGetRasterBand(dataset, 1);

@@ -84,8 +84,12 @@ static void test_a_class_map_reads_back_as_labels(void **state) {
                                     .legend = &legend};
     struct file file = workspace_file(w, "map.tif");
     struct geotiff *geotiff = geotiff_create(&w->scope, file.path, &layout, &w->err);
-    assert_true(geotiff && geotiff_write(geotiff, 0, 0, 2, numbers, &w->err) &&
-                geotiff_finish(geotiff, &w->err));
+    assert_true(
+        geotiff &&
+        geotiff_write(geotiff, 0, 0,
+                      &(struct strip){(void *)numbers, SAMPLE_U16, INTERLEAVE_BSQ, layout.width, 2, 1},
+                      &w->err) &&
+        geotiff_finish(geotiff, &w->err));
     struct labels labels;
     assert_true(labels_read(&w->scope, &file, image, &(struct label_options){0}, &labels, &w->err));
     assert_memory_equal(labels.numbers, numbers, sizeof numbers);

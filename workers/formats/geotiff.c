@@ -1,6 +1,8 @@
-/* Writes a GeoTIFF's pixels, band after band, past GDAL and its block cache.
+/* Writes a GeoTIFF's pixels, a plane to a band, past GDAL and its block cache.
  *
- * Plain rows go straight to their place in the file. A compressed strip is deflated by whichever thread
+ * Plain rows go straight to their place in the file. There the strips of all bands for the same rows lie
+ * together, so that a job writes its file from start to end, which disks take up to half again as fast.
+ * A compressed strip is deflated by whichever thread
  * completes it, and waits in a nameless spool file until the end, when the strips are copied in order: so the
  * file does not depend on the order of the writes, and memory holds only the strips that are part-written.
  *
@@ -18,7 +20,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 256 << 10, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
+enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 1 << 20, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
 
 struct packed_strip {
     uint8_t *pixels; /* while it is part-written */
@@ -68,6 +70,13 @@ static int64_t rows_in_strip(const struct geotiff *geotiff, int64_t strip) {
                   geotiff->height - strip % geotiff->strips_per_band * geotiff->strip_rows);
 }
 
+static int64_t plain_offset(const struct geotiff *geotiff, int64_t strip) {
+    int64_t band = strip / geotiff->strips_per_band,
+            top = strip % geotiff->strips_per_band * geotiff->strip_rows;
+    return geotiff->pixels_offset +
+           (top * geotiff->bands + band * rows_in_strip(geotiff, strip)) * geotiff->row_bytes;
+}
+
 static void release(void *object) {
     struct geotiff *geotiff = object;
     for (int64_t strip = 0; geotiff->packed && strip < geotiff->strip_count; strip++)
@@ -84,12 +93,11 @@ static void release(void *object) {
  * cannot be done the file still needs its size: past the end, an NFS client pads what it writes with zeros,
  * over the rows of another host. */
 static int prepare_plain(struct geotiff *geotiff) {
-    int64_t end = geotiff->pixels_offset = ROUND_UP(geotiff->header.size, PIXEL_ALIGNMENT);
-    for (int64_t strip = 0; strip < geotiff->strip_count; strip++) {
-        int64_t size = rows_in_strip(geotiff, strip) * geotiff->row_bytes;
-        geotiff_header_place(&geotiff->header, strip, end, size);
-        end += size;
-    }
+    geotiff->pixels_offset = ROUND_UP(geotiff->header.size, PIXEL_ALIGNMENT);
+    int64_t end = geotiff->pixels_offset + geotiff->bands * geotiff->height * geotiff->row_bytes;
+    for (int64_t strip = 0; strip < geotiff->strip_count; strip++)
+        geotiff_header_place(&geotiff->header, strip, plain_offset(geotiff, strip),
+                             rows_in_strip(geotiff, strip) * geotiff->row_bytes);
     if (!(geotiff->filled = calloc((size_t)DIVIDE_UP(end, EXTENT_BYTES), sizeof *geotiff->filled)))
         return ENOMEM;
     if (fallocate(geotiff->file, 0, 0, end) == 0)
@@ -189,20 +197,6 @@ static int pack_rows(struct geotiff *geotiff, int64_t strip, int64_t first, int6
     return cause;
 }
 
-static int write_packed(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows,
-                        const uint8_t *data) {
-    int64_t step = geotiff->strip_rows, begin = first_row / step, end = DIVIDE_UP(first_row + rows, step);
-    int cause = 0;
-#pragma omp parallel for schedule(dynamic) reduction(max : cause) if (end - begin > 2)
-    for (int64_t i = begin; i < end; i++) {
-        int64_t top = GREATER(first_row, i * step), bottom = LESSER(first_row + rows, (i + 1) * step);
-        if (cause <= 0) /* each thread starts from the least integer */
-            cause = pack_rows(geotiff, band * geotiff->strips_per_band + i, top - i * step, bottom - top,
-                              data + (top - first_row) * geotiff->row_bytes);
-    }
-    return cause;
-}
-
 /* Sends the extents that a write completes on their way to the disk, which leaves little for the job's sync.
  */
 static void write_behind(struct geotiff *geotiff, int64_t begin, int64_t end) {
@@ -217,19 +211,33 @@ static void write_behind(struct geotiff *geotiff, int64_t begin, int64_t end) {
         (void)sync_file_range(geotiff->file, first, last - first, SYNC_FILE_RANGE_WRITE);
 }
 
-static int write_plain(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows,
+/* As pack_rows. */
+static int write_plain(struct geotiff *geotiff, int64_t strip, int64_t first, int64_t rows,
                        const uint8_t *data) {
-    int64_t offset = geotiff->pixels_offset + (band * geotiff->height + first_row) * geotiff->row_bytes;
+    int64_t offset = plain_offset(geotiff, strip) + first * geotiff->row_bytes;
     int cause = write_at(geotiff->file, data, rows * geotiff->row_bytes, offset);
     write_behind(geotiff, offset, offset + rows * geotiff->row_bytes);
     return cause;
 }
 
-bool geotiff_write(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows, const void *data,
+/* Threads gain nothing on a plain file, whose writes the kernel takes one at a time. */
+bool geotiff_write(struct geotiff *geotiff, int first_band, int64_t first_row, const struct strip *planes,
                    struct error *err) {
-    if (!check((geotiff->packed ? write_packed : write_plain)(geotiff, band, first_row, rows, data), err))
+    int64_t step = geotiff->strip_rows, bands = planes->bands, end_row = first_row + planes->rows;
+    int64_t begin = first_row / step * bands, end = DIVIDE_UP(end_row, step) * bands;
+    int cause = 0;
+#pragma omp parallel for schedule(dynamic) reduction(max : cause) if (geotiff->packed && end - begin > 2)
+    for (int64_t i = begin; i < end; i++) {
+        int64_t down = i / bands, band = i % bands, top = GREATER(first_row, down * step);
+        if (cause <= 0) /* each thread starts from the least integer */
+            cause = (geotiff->packed ? pack_rows : write_plain)(
+                geotiff, (first_band + band) * geotiff->strips_per_band + down, top - down * step,
+                LESSER(end_row, (down + 1) * step) - top,
+                (const uint8_t *)planes->data + (band * planes->rows + top - first_row) * geotiff->row_bytes);
+    }
+    if (!check(cause, err))
         return false;
-    geotiff->rows_missing -= rows;
+    geotiff->rows_missing -= bands * planes->rows;
     return true;
 }
 

@@ -19,8 +19,8 @@ struct geotiff_layout {
 struct geotiff *geotiff_create(struct scope *scope, const char *path, const struct geotiff_layout *layout,
                                struct error *err);
 
-/* Writes rows of one band, counted from 0. Several threads may write at once, in any order. */
-bool geotiff_write(struct geotiff *geotiff, int band, int64_t first_row, int64_t rows, const void *data,
+/* Writes a band-sequential strip. Bands count from 0. Several threads may write at once, in any order. */
+bool geotiff_write(struct geotiff *geotiff, int first_band, int64_t first_row, const struct strip *planes,
                    struct error *err);
 
 /* Call it once every row is written. */

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FILTER_UP = 2, COLOUR_GREY = 0, COLOUR_RGB = 2, COLOUR_PALETTE = 3 };
+enum { COLOUR_GREY = 0, COLOUR_RGB = 2, COLOUR_PALETTE = 3 };
 
 static void write_chunk(FILE *stream, const char *type, const void *data, size_t size) {
     uint32_t length = htonl((uint32_t)size);
@@ -20,36 +20,16 @@ static void write_chunk(FILE *stream, const char *type, const void *data, size_t
     (void)fwrite(&check, sizeof check, 1, stream);
 }
 
-/* Fills zeroed scanlines, each of which opens with its filter. A repeated row is all zeros under FILTER_UP.
- */
-static void lay_out(const struct picture *picture, uint8_t *lines, size_t pitch) {
-    size_t channels = (size_t)picture->channels, row_bytes = (size_t)picture->width * channels;
-    for (int y = 0; y < picture->height * picture->factor; y++, lines += pitch) {
-        const uint8_t *row = picture->pixels + (size_t)(y / picture->factor) * row_bytes;
-        uint8_t *to = lines + 1;
-        if (y % picture->factor)
-            lines[0] = FILTER_UP;
-        else if (picture->factor == 1)
-            memcpy(to, row, row_bytes);
-        else
-            for (const uint8_t *pixel = row; pixel < row + row_bytes; pixel += channels)
-                for (int copy = 0; copy < picture->factor; copy++)
-                    for (size_t channel = 0; channel < channels; channel++)
-                        *to++ = pixel[channel];
-    }
-}
-
 static void free_compressor(void *compressor) {
     libdeflate_free_compressor(compressor);
 }
 
 static uint8_t *compress(struct scope *scope, const struct picture *picture, size_t *size,
                          struct error *err) {
-    size_t pitch = 1 + (size_t)picture->width * (size_t)(picture->factor * picture->channels);
-    size_t bytes = pitch * (size_t)picture->height * (size_t)picture->factor;
-    /* A large photograph would shrink by a quarter, for ten times the time. */
-    struct libdeflate_compressor *compressor =
-        libdeflate_alloc_compressor(picture->palette || picture->factor > 1);
+    size_t row_bytes = (size_t)picture->width * (size_t)picture->channels;
+    size_t bytes = (1 + row_bytes) * (size_t)picture->height;
+    /* A photograph would shrink by a quarter, for ten times the time. */
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(picture->palette != NULL);
     if (!compressor)
         return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory left for a preview.");
     if (!scope_defer(scope, free_compressor, compressor, err))
@@ -58,7 +38,8 @@ static uint8_t *compress(struct scope *scope, const struct picture *picture, siz
     uint8_t *lines = SCOPE_NEW(scope, uint8_t, bytes + capacity, err);
     if (!lines)
         return NULL;
-    lay_out(picture, lines, pitch);
+    for (size_t y = 0; y < (size_t)picture->height; y++) /* a line opens with its filter: 0, for none */
+        memcpy(lines + y * (1 + row_bytes) + 1, picture->pixels + y * row_bytes, row_bytes);
     *size = libdeflate_zlib_compress(compressor, lines, bytes, lines + bytes, capacity);
     return lines + bytes;
 }
@@ -74,8 +55,8 @@ bool png_write(const char *path, const struct picture *picture, struct error *er
     struct __attribute__((packed)) {
         uint32_t width, height;
         uint8_t depth, colour, compression, filter, interlace;
-    } header = {htonl((uint32_t)(picture->width * picture->factor)),
-                htonl((uint32_t)(picture->height * picture->factor)),
+    } header = {htonl((uint32_t)picture->width),
+                htonl((uint32_t)picture->height),
                 8,
                 picture->palette ? COLOUR_PALETTE : plain,
                 0,

@@ -9,7 +9,6 @@ struct picture {
     const uint8_t *pixels; /* [height][width][channels] */
     int width, height;
     int channels;           /* 1 or 3 */
-    int factor;             /* each pixel becomes a square of this side */
     const uint8_t *palette; /* for one channel: 256 x RGB, or NULL for grey */
 };
 

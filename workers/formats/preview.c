@@ -6,12 +6,10 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
     LARGEST_SIDE = 1024,
-    ENLARGED_SIDE = 512, /* a smaller raster grows by a whole factor, up to this */
     STRETCH_SAMPLES = 4096,
     CHEQUERS = 8, /* along the longer side */
 };
@@ -77,18 +75,27 @@ static float *channel_row(const struct preview *preview, int channel, int64_t ro
     return preview->values + ((int64_t)channel * preview->height + row) * preview->width;
 }
 
+static void thin_row(const struct preview *preview, const struct strip *strip, int64_t start, double nodata,
+                     float *values) {
+    int64_t step = preview->step * strip_strides(strip).x;
+#define X(identifier, c_type, name)                                                                  \
+    for (int x = 0, end = strip->type == (identifier) ? preview->width : 0; x < end; x++) {          \
+        double sample = sample_at(strip->data, identifier, start + x * step);                        \
+        values[x] = sample_is_valid(sample, nodata) ? (float)CLAMP(sample, -FLT_MAX, FLT_MAX) : NAN; \
+    }
+    SAMPLE_TYPES(X)
+#undef X
+}
+
 void preview_add(struct preview *preview, int channel, const struct strip *strip, int band, int64_t first_row,
                  double nodata) {
     struct strides strides = strip_strides(strip);
-    for (int64_t row = ROUND_UP(first_row, preview->step); row < first_row + strip->rows;
-         row += preview->step) {
-        float *values = channel_row(preview, channel, row / preview->step);
-        int64_t start = (row - first_row) * strides.y + band * strides.band;
-        for (int x = 0; x < preview->width; x++) {
-            double sample = sample_at(strip->data, strip->type, start + x * preview->step * strides.x);
-            values[x] = sample_is_valid(sample, nodata) ? (float)CLAMP(sample, -FLT_MAX, FLT_MAX) : NAN;
-        }
-    }
+    int64_t top = DIVIDE_UP(first_row, preview->step),
+            end = DIVIDE_UP(first_row + strip->rows, preview->step);
+#pragma omp parallel for if ((end - top) * preview->width > PARALLEL_VALUES)
+    for (int64_t y = top; y < end; y++)
+        thin_row(preview, strip, (y * preview->step - first_row) * strides.y + band * strides.band, nodata,
+                 channel_row(preview, channel, y));
 }
 
 struct preview_rows preview_rows_of(struct preview *preview, int64_t first_row, int64_t rows) {
@@ -106,8 +113,26 @@ struct stretch {
     bool empty;
 };
 
-static int compare_floats(const void *a, const void *b) {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+/* The value that has `rank` before it once sorted, by Hoare's selection. It reorders the values. */
+static float select_rank(float *values, int count, int rank) {
+    for (int low = 0, high = count - 1; low < high;) {
+        float pivot = values[rank];
+        int left = low, right = high;
+        while (left <= right) {
+            while (values[left] < pivot)
+                left++;
+            while (values[right] > pivot)
+                right--;
+            if (left <= right) {
+                float moved = values[left];
+                values[left++] = values[right];
+                values[right--] = moved;
+            }
+        }
+        low = right < rank ? left : low;
+        high = rank < left ? right : high;
+    }
+    return values[rank];
 }
 
 static struct stretch find_stretch(const float *values, int count) {
@@ -124,11 +149,11 @@ static struct stretch find_stretch(const float *values, int count) {
             samples[taken++] = values[i];
             i += stride - 1;
         }
-    qsort(samples, (size_t)taken, sizeof *samples, compare_floats);
     int tail = (int)(taken * STRETCH_TAIL);
-    if (samples[tail] == samples[taken - 1 - tail])
+    if (select_rank(samples, taken, tail) == select_rank(samples, taken, taken - 1 - tail))
         tail = 0;
-    double low = samples[tail], range = samples[taken - 1 - tail] - low;
+    double low = select_rank(samples, taken, tail),
+           range = select_rank(samples, taken, taken - 1 - tail) - low;
     if (range < 1e-30)
         return (struct stretch){.bias = 128};
     return (struct stretch){(float)(254 / range), (float)(1.5 - low * 254 / range), false};
@@ -157,13 +182,15 @@ static void find_levels(const struct preview *preview, const float *values, stru
 static void paint(const struct preview *preview, uint8_t *pixels) {
     struct stretch stretches[3] = {0};
     int width = preview->width, channels = preview->channels, empty = 0;
-    for (int channel = 0; channel < channels && !preview->classes; channel++) {
+    bool is_large = width * preview->height > PARALLEL_VALUES;
+#pragma omp parallel for reduction(+ : empty) if (is_large)
+    for (int channel = 0; channel < (preview->classes ? 0 : channels); channel++) {
         stretches[channel] = find_stretch(channel_row(preview, channel, 0), width * preview->height);
         empty += stretches[channel].empty;
     }
     if (empty == channels)
         return;
-#pragma omp parallel for if (width * preview->height > 100000)
+#pragma omp parallel for if (is_large)
     for (int64_t y = 0; y < preview->height; y++) {
         uint8_t levels[3][LARGEST_SIDE], *row = pixels + y * width * channels;
         for (int channel = 0; channel < channels; channel++)
@@ -177,10 +204,10 @@ static void paint(const struct preview *preview, uint8_t *pixels) {
 }
 
 static void chequer(const struct preview *preview, uint8_t *pixels, const uint8_t *others) {
-    int64_t side = DIVIDE_UP(GREATER(preview->width, preview->height), CHEQUERS),
-            channels = preview->channels;
-    for (int64_t y = 0, at = 0; y < preview->height; y++)
-        for (int64_t x = 0; x < preview->width; x++, at += channels)
+    int side = DIVIDE_UP(GREATER(preview->width, preview->height), CHEQUERS), channels = preview->channels;
+#pragma omp parallel for if (preview->width * preview->height > PARALLEL_VALUES)
+    for (int y = 0; y < preview->height; y++)
+        for (int x = 0, at = y * preview->width * channels; x < preview->width; x++, at += channels)
             if (others[at] && (!pixels[at] || (x / side + y / side) % 2))
                 memcpy(pixels + at, others + at, (size_t)channels);
 }
@@ -204,11 +231,7 @@ bool preview_save_chequered(struct preview *preview, const struct preview *other
     }
     for (int number = 0; number <= LEGEND_COLOURS; number++)
         legend_colour(number, palette[number]);
-    struct picture picture = {pixels,
-                              preview->width,
-                              preview->height,
-                              preview->channels,
-                              GREATER(ENLARGED_SIDE / GREATER(preview->width, preview->height), 1),
+    struct picture picture = {pixels, preview->width, preview->height, preview->channels,
                               preview->classes ? palette[0] : NULL};
     return png_write(path, &picture, err);
 }

@@ -58,11 +58,7 @@ static bool write_values(void *context, int lane, const struct strip *values, in
         if (band >= 0 && band < values->bands)
             preview_add(to->preview, channel, values, band, first_row, NAN);
     }
-    for (int band = 0; to->geotiff && band < values->bands; band++)
-        if (!geotiff_write(to->geotiff, to->first_band + band, first_row, values->rows,
-                           (const float *)values->data + band * values->rows * values->width, err))
-            return false;
-    return true;
+    return !to->geotiff || geotiff_write(to->geotiff, to->first_band, first_row, values, err);
 }
 
 /* Stacks the parts of an output. `layout->bands` is 0 if it has none. */

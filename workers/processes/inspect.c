@@ -100,16 +100,13 @@ CPU_CLONES static void add_share(const struct strip *strip, int64_t first, int64
 
 static void add_strip(const struct survey *survey, const struct strip *strip, int64_t first_row) {
     int64_t pixels = strip->width * strip->rows;
-#pragma omp parallel for schedule(dynamic) if (pixels * strip->bands > 100000)
-    for (int task = -survey->channels; task < SHARES; task++) {
-        if (task >= 0) {
-            add_share(strip, pixels * task / SHARES, pixels * (task + 1) / SHARES, survey->nodata,
-                      survey->shares[task]);
-        } else {
-            int channel = -1 - task, band = survey->shown[channel];
-            preview_add(survey->preview, channel, strip, band, first_row, survey->nodata[band]);
-        }
-    }
+#pragma omp parallel for schedule(dynamic) if (pixels * strip->bands > PARALLEL_VALUES)
+    for (int share = 0; share < SHARES; share++)
+        add_share(strip, pixels * share / SHARES, pixels * (share + 1) / SHARES, survey->nodata,
+                  survey->shares[share]);
+    for (int channel = 0; channel < survey->channels; channel++)
+        preview_add(survey->preview, channel, strip, survey->shown[channel], first_row,
+                    survey->nodata[survey->shown[channel]]);
 }
 
 static bool survey_start(struct job *job, struct survey *survey, struct error *err) {

@@ -27,11 +27,7 @@ static bool take_rows(void *context, const struct resampled_rows *rows, struct e
             preview_add(to->shown.preview, channel, &strip, band, rows->first_row,
                         isnan(to->nodata) && strip.type != SAMPLE_F32 ? 0 : to->nodata);
     }
-    bool written = true;
-    for (int band = 0; written && to->geotiff && band < rows->bands; band++)
-        written =
-            geotiff_write(to->geotiff, rows->first_band + band, rows->first_row, rows->rows,
-                          (const char *)rows->samples + band * (strip_bytes(&strip) / rows->bands), err);
+    bool written = !to->geotiff || geotiff_write(to->geotiff, rows->first_band, rows->first_row, &strip, err);
     job_time(to->job, PHASE_WRITE, clock_seconds() - start);
     return written;
 }

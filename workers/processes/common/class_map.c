@@ -42,24 +42,32 @@ struct class_map *class_map_open(struct job *job, struct scope *scope, const str
     return opened ? map : NULL;
 }
 
-static bool write_classes(const struct class_map *map, const struct map_rows *rows, struct error *err) {
+static bool write_classes(const struct class_map *map, struct strip strip, int first_row, struct error *err) {
     SCOPED struct scope scope = {0};
-    if (!map->in_bytes)
-        return geotiff_write(map->classes, 0, rows->first_row, rows->rows, rows->numbers, err);
-    uint8_t *bytes = SCOPE_NEW(&scope, uint8_t, rows->rows * map->width, err);
-    for (int64_t i = 0; bytes && i < rows->rows * map->width; i++)
-        bytes[i] = (uint8_t)rows->numbers[i];
-    return bytes && geotiff_write(map->classes, 0, rows->first_row, rows->rows, bytes, err);
+    if (map->in_bytes) {
+        const uint16_t *numbers = strip.data;
+        int64_t count = strip.rows * strip.width;
+        uint8_t *bytes = strip.data = SCOPE_NEW(&scope, uint8_t, count, err);
+        if (!bytes)
+            return false;
+        strip.type = SAMPLE_U8;
+#pragma omp parallel for simd if (parallel : count > PARALLEL_VALUES)
+        for (int64_t i = 0; i < count; i++)
+            bytes[i] = (uint8_t)numbers[i];
+    }
+    return geotiff_write(map->classes, 0, first_row, &strip, err);
 }
 
 bool class_map_write(struct class_map *map, const struct map_rows *rows, struct error *err) {
     double start = clock_seconds();
     struct strip strip = {(void *)rows->numbers, SAMPLE_U16, INTERLEAVE_BSQ, map->width, rows->rows, 1};
+    struct strip confidence = {
+        (void *)rows->confidence, SAMPLE_F32, INTERLEAVE_BSQ, map->width, rows->rows, 1};
     if (map->preview)
         preview_add(map->preview, 0, &strip, 0, rows->first_row, 0);
-    bool written = (!map->classes || write_classes(map, rows, err)) &&
-                   (!map->confidence ||
-                    geotiff_write(map->confidence, 0, rows->first_row, rows->rows, rows->confidence, err));
+    bool written =
+        (!map->confidence || geotiff_write(map->confidence, 0, rows->first_row, &confidence, err)) &&
+        (!map->classes || write_classes(map, strip, rows->first_row, err));
     job_time(map->job, PHASE_WRITE, clock_seconds() - start);
     return written;
 }

@@ -12,19 +12,20 @@ struct tally {
     struct class_map *map;
     int64_t width;
     int64_t *pixels; /* by class number */
+    int numbers;     /* the greatest, plus one */
 };
 
 static bool take_rows(void *context, const struct map_rows *rows, struct error *err) {
     const struct tally *tally = context;
-    for (int64_t i = 0; i < rows->rows * tally->width; i++)
-        tally->pixels[rows->numbers[i]]++;
+    int64_t count = rows->rows * tally->width, *pixels = tally->pixels;
+#pragma omp parallel for reduction(+ : pixels[:tally->numbers]) if (count > PARALLEL_VALUES)
+    for (int64_t i = 0; i < count; i++)
+        pixels[rows->numbers[i]]++;
     return class_map_write(tally->map, rows, err);
 }
 
-static bool sum_tallies(const struct team *team, const struct legend *legend, int64_t *pixels,
-                        struct error *err) {
+static bool sum_tallies(const struct team *team, int64_t *pixels, int count, struct error *err) {
     SCOPED struct scope scope = {0};
-    int count = legend->numbers[legend->count - 1] + 1;
     double *sums = SCOPE_NEW(&scope, double, count, err);
     for (int number = 0; sums && number < count; number++)
         sums[number] = (double)pixels[number];
@@ -72,15 +73,16 @@ bool classification_run(struct job *job, const struct file *file, const struct c
         !wanted_path(job, "confidence", MEDIA_GEOTIFF, &paths.confidence, err) ||
         !wanted_path(job, "preview", MEDIA_PNG, &paths.preview, err))
         return false;
+    int numbers = classification->legend->numbers[classification->legend->count - 1] + 1;
     struct tally tally = {
         class_map_open(job, task->scope, image->raster, classification->legend, &paths, err),
-        image->cube.width, SCOPE_NEW(task->scope, int64_t, LABEL_MAX + 1, err)};
+        image->cube.width, SCOPE_NEW(task->scope, int64_t, numbers, err), numbers};
     struct range_watch watch = {cube, .survey = classification->survey};
     struct cube watched = range_watch_cube(&watch);
     if (!tally.map || !tally.pixels ||
         !classification->classify(task, job_team(job), classification->model, &watched, take_rows, &tally,
                                   err) ||
-        !sum_tallies(job_team(job), classification->legend, tally.pixels, err))
+        !sum_tallies(job_team(job), tally.pixels, numbers, err))
         return false;
     if (tally.pixels[0] == tally.width * image->cube.height)
         return FAIL(err, ERROR_INPUT, "image",

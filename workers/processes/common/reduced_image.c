@@ -51,12 +51,17 @@ static bool take_rows(void *context, const struct score_rows *rows, struct error
     struct writer *self = context;
     double start = clock_seconds();
     int64_t size = rows->rows * self->width, valid = 0;
-    for (int64_t i = 0; i < size; i++)
-        valid += !isnan(rows->planes[i]);
-    self->valid += valid;
     int infinite = 0;
-    for (int64_t i = 0; i < size * self->bands; i++)
-        infinite |= fabsf(rows->planes[i]) > FLT_MAX;
+#pragma omp parallel if (size * self->bands > PARALLEL_VALUES)
+    {
+#pragma omp for reduction(+ : valid) nowait
+        for (int64_t i = 0; i < size; i++)
+            valid += !isnan(rows->planes[i]);
+#pragma omp for reduction(| : infinite) nowait
+        for (int64_t i = 0; i < size * self->bands; i++)
+            infinite |= fabsf(rows->planes[i]) > FLT_MAX;
+    }
+    self->valid += valid;
     if (infinite)
         return FAIL(err, ERROR_INPUT, "image",
                     "Some pixels' components are too large for float32. If the image holds fill, such as "
@@ -65,10 +70,7 @@ static bool take_rows(void *context, const struct score_rows *rows, struct error
                           self->width,          rows->rows, self->bands};
     for (int channel = 0; self->preview && channel < self->channels; channel++)
         preview_add(self->preview, channel, &strip, channel, rows->first_row, NAN);
-    bool written = true;
-    for (int band = 0; self->geotiff && written && band < self->bands; band++)
-        written =
-            geotiff_write(self->geotiff, band, rows->first_row, rows->rows, rows->planes + band * size, err);
+    bool written = !self->geotiff || geotiff_write(self->geotiff, 0, rows->first_row, &strip, err);
     job_time(self->job, PHASE_WRITE, clock_seconds() - start);
     return written;
 }
