@@ -16,6 +16,7 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ from everything_files import Files
 from everything_rows import Row, rows
 
 Record = dict[str, Any]
+FITS = ("pca", "mnf", "kpca", "isomap", "register")
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ def time_ours(bench: Bench, row: Row, case: Case) -> Record:
     gpu_before = bench.gpu_before if row.device == "cuda" else None
     memory = meters.worker_megabytes(lambda: results.extend(work()), bench.server.workers(), gpu_before)
     record: Record = {"memory": memory, "figure": case.figure(case.answer(results[0]))}
-    needs = (count * amount for amount in (case.read, stored_bytes(results[0]), int(case.operations)))
+    read, written, operations = (
+        count * amount for amount in (case.read, stored_bytes(results[0]), int(case.operations))
+    )
     delete(results)
     if row.part == "first":
         with harness().Server(data={"bench": bench.folder}) as server:
@@ -91,16 +95,21 @@ def time_ours(bench: Bench, row: Row, case: Case) -> Record:
             record["seconds"] = median_seconds(first, delete, 1e-9)
     else:
         record["seconds"] = median_seconds(work, delete, bench.options.seconds)
-    record["floor"], record["bound"] = meters.floor(bench.folder, row.device, *needs)
+    record["floor"], record["bound"] = meters.floor(
+        bench.folder, row.device, read, written, operations, row.process in FITS
+    )
     return record
 
 
-def first_call_seconds(row: Row, folder: Path, name: str) -> float:
+def first_call_seconds(row: Row, folder: Path, name: str, passes: int) -> float:
     """In a new process that has imported its libraries and opened its device, and does not stop to compile."""
     harness()
     torch.ones(1, device=row.device).item()
     stage = Stage(folder, Files(folder / "peer", row.device, False), lambda *_: None)
-    return median_seconds(CASES[row.process](stage, row.scene, row.components).peers[name], lambda _: None, 1e-9)
+    case = CASES[row.process](stage, row.scene, row.components)
+    if case.solver:
+        case.solver.passes = passes
+    return median_seconds(case.peers[name], lambda _: None, 1e-9)
 
 
 def time_peer(bench: Bench, row: Row, case: Case, name: str) -> Record:
@@ -111,7 +120,9 @@ def time_peer(bench: Bench, row: Row, case: Case, name: str) -> Record:
     clear()
     if row.part == "first":
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds = pool.apply(first_call_seconds, (row, bench.folder, name))
+            seconds = pool.apply(
+                first_call_seconds, (row, bench.folder, name, case.solver.passes if case.solver else 0)
+            )
     else:
         count = 8 if row.part == "eight" else 1
         ways = (partial(together, [work] * count, threads) for threads in {1, 1 if "train" in row.process else count})
@@ -120,6 +131,7 @@ def time_peer(bench: Bench, row: Row, case: Case, name: str) -> Record:
 
 
 def measure(bench: Bench, row: Row) -> Record:
+    torch.compiler.reset()  # after eight shapes it would stop compiling
     case = CASES[row.process](bench.stage(row.device), row.scene, row.components)
     os.sync()
     record = {"name": row.name, "measure": case.measure, "ours": time_ours(bench, row, case)}
@@ -169,9 +181,11 @@ def group(line: list[str]) -> list[str]:
 def run(options: argparse.Namespace, records: dict[str, Record]) -> int:
     """Returns how many rows failed."""
     gpu_before, failures = meters.gpu_bytes_of_others() if torch.cuda.is_available() else None, 0
-    with tempfile.TemporaryDirectory() as name, harness().Server(data={"bench": Path(name)}) as server:
-        (Path(name) / "peer").mkdir()
-        bench = Bench(server, Path(name), options, gpu_before)
+    with ExitStack() as stack:
+        folder = options.scenes or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "peer").mkdir(parents=True, exist_ok=True)
+        server = stack.enter_context(harness().Server(data={"bench": folder}))
+        bench = Bench(server, folder, options, gpu_before)
         for row in (row for device in (["cuda"] if server.has_gpu() else []) + ["cpu"] for row in rows(device)):
             if not re.search(options.only, row.name):
                 continue
@@ -193,6 +207,7 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default="", help="run the rows whose names match this regular expression")
     parser.add_argument("--results", type=Path, help="add each row to this file, as a line of JSON")
     parser.add_argument("--merge", type=Path, nargs="+", help="run nothing, and print the newest rows of these files")
+    parser.add_argument("--scenes", type=Path, help="keep the scenes in this folder, for later runs")
     parser.add_argument("--seconds", type=float, default=1, help="repeat each side of a row for about so long")
     parser.add_argument("--eager", action="store_true", help="spare the peers torch.compile, for a quick look")
     parser.add_argument("--no-peers", action="store_true", help="time swathd alone")

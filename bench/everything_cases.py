@@ -16,6 +16,7 @@ import register_cases
 from common import peer
 from everything_files import Files
 from everything_scenes import Scene
+from reduction_peers import Subspace
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Case:
     read: int  # bytes of samples
     operations: float  # those that the mathematics needs, at the least
     teach: Callable[[], object] = lambda: None  # gives the peers the model that they apply
+    solver: Subspace | None = None  # the peers', which learns its passes in their first call
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,15 @@ def project(stage: Stage, scene: Scene, components: int) -> Case:
 
 def manifold(stage: Stage, scene: Scene, components: int, method: str) -> Case:
     inputs: dict[str, Any] = {"image": scene.path(stage.folder), "components": components}
+    given = (stage.files, inputs["image"], Subspace(components))
     if method == "kpca":
-        calls = {"PyTorch": partial(peers.kpca, stage.files, **inputs)}
+        name, call = "PyTorch", partial(peers.kpca, *given)
     elif stage.files.device == "cuda":
-        calls = {"PyTorch, CuPy": partial(peers.isomap, stage.files, cupy=peer("cupy"), **inputs)}
+        name, call = "PyTorch, CuPy", partial(peers.isomap, *given, peer("cupy"))
     else:
-        calls = {"scikit-learn": partial(peers.isomap, stage.files, cupy=None, **inputs)}
+        name, call = "scikit-learn", partial(peers.isomap, *given, None)
     operations = scene.pixels**2 * (scene.bands + 2 * components)
-    return Case(inputs, calls, eigenvalues, total, "eigenvalue sum", scene.size, operations)
+    return Case(inputs, {name: call}, eigenvalues, total, "eigenvalue sum", scene.size, operations, solver=given[2])
 
 
 def classifier(stage: Stage, scene: Scene, _: int, method: str, training: bool) -> Case:
@@ -144,11 +147,13 @@ def sar(stage: Stage, scene: Scene, components: int, training: bool) -> Case:
 
 
 def register(stage: Stage, scene: Scene, _: int) -> Case:
-    ground = scenes.terrain(scene.rows, scene.bands)
-    moved, true = register_cases.moved(ground, 1.3, 37, np.array([5.0, -9.0]))
     inputs = {name: stage.folder / f"{name}-{scene.rows}-{scene.bands}.bip" for name in ("reference", "target")}
-    for path, cube in zip(inputs.values(), (ground, moved), strict=True):
-        scenes.save(path, np.nan_to_num(cube, nan=4000).astype(np.int16), "bip")
+    move = partial(register_cases.moved, scale=1.3, degrees=37, shift=np.array([5.0, -9.0]))
+    true = move(np.zeros((scene.rows, scene.rows, 1), np.float32))[1]
+    if not inputs["target"].exists():
+        ground = scenes.terrain(scene.rows, scene.bands)
+        for path, cube in zip(inputs.values(), (ground, move(ground)[0]), strict=True):
+            scenes.save(path, np.nan_to_num(cube, nan=4000).astype(np.int16), "bip")
     methods = {"SIFT, PyTorch": "sift"} | ({"PyTorch HYFM": "hyfm"} if stage.files.device == "cuda" else {})
     calls = {name: partial(peers.register, stage.files, method=method, **inputs) for name, method in methods.items()}
 

@@ -16,9 +16,9 @@ PROBE_BYTES = 256 << 20
 
 
 @functools.cache
-def disk_seconds(folder: Path, size: int) -> float:
+def disk_seconds(folder: Path, block: int) -> float:
     """To write and sync a new file: the quicker of through the page cache and past it."""
-    probe, block = folder / "probe", min(-(-size // 4096) * 4096, PROBE_BYTES)
+    probe = folder / "probe"
     content = mmap.mmap(-1, block)
     content.write(os.urandom(4096) * (block // 4096))
 
@@ -31,9 +31,9 @@ def disk_seconds(folder: Path, size: int) -> float:
     seconds = []
     for flags in (0, os.O_DIRECT):
         with contextlib.suppress(OSError):  # some file systems have no direct writes
-            seconds.append(timed(functools.partial(write, flags), 2, 0, lambda: probe.unlink(missing_ok=True))[0])
+            seconds.append(timed(functools.partial(write, flags), 3, 0, lambda: probe.unlink(missing_ok=True))[0])
     probe.unlink()
-    return min(seconds) * max(size / block, 1)
+    return min(seconds)
 
 
 @functools.cache
@@ -74,14 +74,13 @@ def product_rate(device: str) -> float:
     return 2 * side**3 / min(timed(multiply, 1)[0] for _ in range(5))
 
 
-def floor(folder: Path, device: str, read: int, written: int, operations: float) -> tuple[float, str]:
-    """The seconds that the slowest of the job's needs takes alone, and which that is."""
-    return max(
-        (disk_seconds(folder, max(written, 1)), "disk"),
-        (read / copy_rate("cpu"), "memory"),
-        (read / copy_rate(device), "PCIe" if device == "cuda" else "memory"),
-        (operations / product_rate(device), "products"),
-    )
+def floor(folder: Path, device: str, read: int, written: int, operations: float, fits: bool) -> tuple[float, str]:
+    """The least seconds for the job's needs, and which is the greatest. They can overlap, except that a job which
+    `fits` something to the whole scene must read it before it writes."""
+    reading = max((read / copy_rate(to), "PCIe" if to == "cuda" else "memory") for to in ("cpu", device))
+    writing = (disk_seconds(folder, 4096) + written / PROBE_BYTES * disk_seconds(folder, PROBE_BYTES), "disk")
+    seconds, bound = max(reading, writing, (operations / product_rate(device), "products"))
+    return max(seconds, fits * (reading[0] + writing[0])), bound
 
 
 def gpu_bytes_of_others() -> int:

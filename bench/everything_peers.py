@@ -70,20 +70,20 @@ def store_embedding(files: Files, cube: Any, pixels: Any, values: Any, vectors: 
     return values
 
 
-def kpca(files: Files, image: Path, components: int) -> Any:
+def kpca(files: Files, image: Path, solve: reduction_peers.Subspace) -> Any:
     cube = files.read(image)
     pixels = cube.flatten(0, 1).float()
     kernel = torch.compile(reduction_peers.gaussian, dynamic=True) if files.compiled else reduction_peers.gaussian
-    return store_embedding(files, cube, pixels, *reduction_peers.kpca(torch, kernel, pixels, False, components))
+    return store_embedding(files, cube, pixels, *reduction_peers.kpca(torch, kernel, pixels, False, solve))
 
 
-def isomap(files: Files, image: Path, components: int, cupy: Any) -> Any:
+def isomap(files: Files, image: Path, solve: reduction_peers.Subspace, cupy: Any) -> Any:
     """On a CPU this is scikit-learn's."""
     cube = files.read(image)
     pixels = cube.flatten(0, 1).float()
     if files.device == "cuda":
-        return store_embedding(files, cube, pixels, *reduction_peers.isomap(torch, cupy, pixels, components))
-    model = Isomap(n_neighbors=15, n_components=components, eigen_solver="arpack", n_jobs=-1)
+        return store_embedding(files, cube, pixels, *reduction_peers.isomap(torch, cupy, pixels, solve))
+    model = Isomap(n_neighbors=15, n_components=solve.count, eigen_solver="arpack", n_jobs=-1)
     solved = model.fit(reduction_peers.standardised(pixels).numpy()).kernel_pca_
     return store_embedding(files, cube, pixels, solved.eigenvalues_, solved.eigenvectors_)
 

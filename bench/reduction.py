@@ -107,7 +107,9 @@ def bench_kpca(bench: Bench) -> list[Goal]:
             goals.append(Goal("its GPU memory", megabytes, 2000, " MB", at_most=True))
         for tf32 in {21025: (False, True), 210250: (True,)}.get(count, ()) if torch else ():
             kernel, pinned = torch.compile(peers.gaussian, dynamic=False), torch.from_numpy(pixels).pin_memory()
-            seconds, (values, _) = timed(partial(peers.kpca, torch, kernel, pinned, tf32), min(runs - 2, 5))
+            seconds, (values, _) = timed(
+                partial(peers.kpca, torch, kernel, pinned, tf32, peers.Subspace()), min(runs - 2, 5)
+            )
             rows.append(row(pixels, f"PyTorch, {'TF32' if tf32 else 'float32'}", seconds, "", difference(values, ours)))
     print_table("KPCA, 10 components, in memory", HEADER, rows)
     return goals
@@ -121,7 +123,9 @@ def bench_isomap(bench: Bench) -> list[Goal]:
         rows.append(row(pixels, "swathd", ours["seconds"], ours["passes"]))
         goals.append(Goal(f"ISOMAP, {count:,} pixels", ours["seconds"], target, " s", at_most=True))
         if torch and cupy and count == 21025:
-            seconds, (values, _) = timed(partial(peers.isomap, torch, cupy, torch.from_numpy(pixels).pin_memory()), 3)
+            seconds, (values, _) = timed(
+                partial(peers.isomap, torch, cupy, torch.from_numpy(pixels).pin_memory(), peers.Subspace()), 3
+            )
             rows.append(row(pixels, "PyTorch and a CuPy kernel", seconds, "", difference(values, ours)))
             torch.cuda.empty_cache()
     print_table("ISOMAP, 10 components, 15 neighbours, in memory", HEADER, rows)

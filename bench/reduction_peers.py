@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 import tifffile
 
-COMPONENTS, NEIGHBOURS, SPARE_VECTORS = 10, 15, 22
+COMPONENTS, NEIGHBOURS, SPARE_VECTORS, MOST_PASSES, ACCURACY = 10, 15, 22, 60, 1e-4
 
 RELAX = r"""
 extern "C" __global__ void relax(float *paths, const int *starts, const int *ends, const float *lengths, int count,
@@ -30,17 +30,30 @@ def standardised(pinned: Any) -> Any:
     return (pixels - pixels.mean(0)) / pixels.std(0, correction=0)
 
 
-def subspace_iteration(
-    torch: Any, multiply: Callable[[Any], Any], pixels: Any, passes: int, count: int
-) -> tuple[Any, Any]:
-    product = torch.randn(len(pixels), count + max(SPARE_VECTORS, count), device=pixels.device)
-    for _ in range(passes):
-        centred = product - product.mean(0)
-        factor = torch.linalg.cholesky(centred.double().T @ centred.double())
-        basis = centred @ torch.linalg.inv(factor).T.float()
-        product = multiply(basis)
-    values, vectors = torch.linalg.eigh(basis.T @ product)
-    return values.flip(0)[:count].cpu().numpy(), (basis @ vectors.flip(1)[:, :count]).cpu().numpy()
+class Subspace:
+    """Subspace iteration. Its first call finds the fewest passes that bring every eigenvalue within ACCURACY of its
+    limit, and later calls make just so many, with no test of convergence."""
+
+    def __init__(self, count: int = COMPONENTS) -> None:
+        self.count, self.passes = count, 0
+
+    def __call__(self, torch: Any, multiply: Callable[[Any], Any], pixels: Any) -> tuple[Any, Any]:
+        count, history = self.count, []
+        torch.manual_seed(0)
+        product = torch.randn(len(pixels), count + max(SPARE_VECTORS, count), device=pixels.device)
+        for _ in range(self.passes or MOST_PASSES):
+            centred = product - product.mean(0)
+            factor = torch.linalg.cholesky(centred.double().T @ centred.double())
+            basis = centred @ torch.linalg.inv(factor).T.float()
+            product = multiply(basis)
+            if not self.passes:
+                history.append(torch.linalg.eigvalsh(basis.double().T @ product.double())[-count:].cpu().numpy())
+                if len(history) > 1 and np.allclose(history[-2], history[-1], ACCURACY / 20, 0):
+                    break
+        if not self.passes:
+            self.passes = 1 + [np.allclose(values, history[-1], ACCURACY, 0) for values in history].index(True)
+        values, vectors = torch.linalg.eigh(basis.T @ product)
+        return values.flip(0)[:count].cpu().numpy(), (basis @ vectors.flip(1)[:, :count]).cpu().numpy()
 
 
 def gaussian(rows: Any, columns: Any) -> Any:
@@ -48,19 +61,17 @@ def gaussian(rows: Any, columns: Any) -> Any:
     return squares.addmm_(rows, columns.T, beta=-gamma, alpha=2 * gamma).exp_()
 
 
-def kpca(
-    torch: Any, kernel: Callable[[Any, Any], Any], pinned: Any, tf32: bool, count: int = COMPONENTS
-) -> tuple[Any, Any]:
+def kpca(torch: Any, kernel: Callable[[Any, Any], Any], pinned: Any, tf32: bool, solve: Subspace) -> tuple[Any, Any]:
     """It stores the matrix where that fits, and otherwise makes it again in tiles for each pass."""
     torch.backends.cuda.matmul.allow_tf32 = tf32
     pixels = standardised(pinned)
     if len(pixels) < 50000:
-        return subspace_iteration(torch, kernel(pixels, pixels).matmul, pixels, 6, count)
+        return solve(torch, kernel(pixels, pixels).matmul, pixels)
     tiles = pixels.split(4205)
-    return subspace_iteration(torch, lambda v: torch.cat([kernel(t, pixels) @ v for t in tiles]), pixels, 5, count)
+    return solve(torch, lambda v: torch.cat([kernel(t, pixels) @ v for t in tiles]), pixels)
 
 
-def isomap(torch: Any, cupy: Any, pinned: Any, components: int = COMPONENTS) -> tuple[Any, Any]:
+def isomap(torch: Any, cupy: Any, pinned: Any, solve: Subspace) -> tuple[Any, Any]:
     torch.backends.cuda.matmul.allow_tf32 = False
     pixels = standardised(pinned)
     count = len(pixels)
@@ -74,7 +85,7 @@ def isomap(torch: Any, cupy: Any, pinned: Any, components: int = COMPONENTS) -> 
     while fell.item():
         fell.fill(0)
         relax((count, -(-count // 256)), (256,), arguments)
-    return subspace_iteration(torch, paths.square_().mul_(-0.5).matmul, pixels, 10, components)
+    return solve(torch, paths.square_().mul_(-0.5).matmul, pixels)
 
 
 def pca(torch: Any, source: Path, pinned: Any, target: Path) -> Any:
