@@ -7,6 +7,7 @@
 enum {
     GROUP_VALUES = 256,
     VECTOR = 32,
+    COPY_RUN = 16,
     RUN_VALUES = 1 << 16,
     AHEAD = 48, /* pixels: the bands are more streams than a processor follows by itself */
 };
@@ -35,35 +36,44 @@ static void settle_pixel(const struct pixels_convert *args, int64_t pixel) {
 }
 
 /* Converts a group of the `left` pixels that remain of a run, whose samples begin at `in`. Its last vector
- * may spill into the next group. `samples` starts as zeros. */
-#define CONVERT(identifier, c_type, name)                                                                \
-    CPU_CLONES static void convert_##identifier(const struct pixels_convert *args, struct layout layout, \
-                                                const c_type *in, int64_t pixel, int64_t left,           \
-                                                c_type samples[restrict], float *spare) {                \
-        int64_t step = strip_strides(&args->strip).x, bands = args->band_count,                          \
-                columns = args->pixels.columns;                                                          \
-        int count = (int)LESSER(layout.pixels, left);                                                    \
-        float *out = args->pixels.data + pixel * args->pixels.stride;                                    \
-        float *values = args->pixels.stride == columns && left * columns >= layout.size ? out : spare;   \
-        for (int i = 0; layout.are_adjacent && i < count; i++)                                           \
-            memcpy(samples + i * columns, in + i * step + layout.places[0], sizeof *in * bands);         \
-        for (int band = 0; !layout.are_adjacent && band < bands; band++) {                               \
-            __builtin_prefetch(in + layout.places[band] + AHEAD * step);                                 \
-            for (int i = 0; i < count; i++)                                                              \
-                samples[i * columns + band] = in[i * step + layout.places[band]];                        \
-        }                                                                                                \
-        int has_doubts = args->census || args->mask.data;                                                \
-        _Pragma("omp simd reduction(| : has_doubts)") for (int i = 0; i < layout.size; i++) {            \
-            struct band_coding coding = {layout.scales[i], layout.offsets[i], layout.nodata[i]};         \
-            values[i] = pixel_value((double)samples[i], &coding);                                        \
-            has_doubts |= values[i] != values[i];                                                        \
-        }                                                                                                \
-        if (values != out)                                                                               \
-            memcpy(out, values, sizeof *values *count *columns);                                         \
-        for (int i = 0; i < count; i++)                                                                  \
-            if (has_doubts ||                                                                            \
-                sample_may_be_fill((double)samples[i * columns], layout.nodata[0], args->band_count))    \
-                settle_pixel(args, pixel + i);                                                           \
+ * may spill into the next group. `samples` starts as zeros, and has small integers as ints, which GCC
+ * vectorises in full. Whole runs of integers are copied, since what spills over is scaled by 0. */
+#define CONVERT(identifier, c_type, name)                                                                    \
+    CPU_CLONES static void convert_##identifier(const struct pixels_convert *args, struct layout layout,     \
+                                                const c_type *in, int64_t pixel, int64_t left,               \
+                                                __typeof__(+*in) samples[restrict], float *spare) {          \
+        int64_t step = strip_strides(&args->strip).x, bands = args->band_count,                              \
+                columns = args->pixels.columns;                                                              \
+        int count = (int)LESSER(layout.pixels, left);                                                        \
+        float *out = args->pixels.data + pixel * args->pixels.stride;                                        \
+        float *values = args->pixels.stride == columns && left * columns >= layout.size ? out : spare;       \
+        for (int i = 0; layout.are_adjacent && i < count; i++) {                                             \
+            const c_type *from = in + i * step + layout.places[0];                                           \
+            int band = 0;                                                                                    \
+            if ((identifier) < SAMPLE_F32 && (left - i - 1) * step >= COPY_RUN)                              \
+                for (; band < bands; band += COPY_RUN)                                                       \
+                    _Pragma("omp simd") for (int k = 0; k < COPY_RUN; k++) samples[i * columns + band + k] = \
+                        from[band + k];                                                                      \
+            for (; band < bands; band++)                                                                     \
+                samples[i * columns + band] = from[band];                                                    \
+        }                                                                                                    \
+        for (int band = 0; !layout.are_adjacent && band < bands; band++) {                                   \
+            __builtin_prefetch(in + layout.places[band] + AHEAD * step);                                     \
+            for (int i = 0; i < count; i++)                                                                  \
+                samples[i * columns + band] = in[i * step + layout.places[band]];                            \
+        }                                                                                                    \
+        int has_doubts = args->census || args->mask.data;                                                    \
+        _Pragma("omp simd reduction(| : has_doubts)") for (int i = 0; i < layout.size; i++) {                \
+            struct band_coding coding = {layout.scales[i], layout.offsets[i], layout.nodata[i]};             \
+            values[i] = pixel_value((double)samples[i], &coding);                                            \
+            has_doubts |= values[i] != values[i];                                                            \
+        }                                                                                                    \
+        if (values != out)                                                                                   \
+            memcpy(out, values, sizeof *values *count *columns);                                             \
+        for (int i = 0; i < count; i++)                                                                      \
+            if (has_doubts ||                                                                                \
+                sample_may_be_fill((double)samples[i * columns], layout.nodata[0], args->band_count))        \
+                settle_pixel(args, pixel + i);                                                               \
     }
 SAMPLE_TYPES(CONVERT)
 
@@ -74,11 +84,11 @@ static void convert_run(const struct pixels_convert *args, const struct layout *
         memset(args->valid + row * args->strip.width + x, 1, end - x);
     for (; x < end; x += layout->pixels)
         switch (args->strip.type) {
-#define X(identifier, c_type, name)                                                              \
-    case identifier:                                                                             \
-        convert_##identifier(                                                                    \
-            args, *layout, (const c_type *)args->strip.data + row * strides.y + x * strides.x,   \
-            row * args->strip.width + x, end - x, (void *)room, (float *)(room + layout->size)); \
+#define X(identifier, c_type, name)                                                                         \
+    case identifier:                                                                                        \
+        convert_##identifier(                                                                               \
+            args, *layout, (const c_type *)args->strip.data + row * strides.y + x * strides.x,              \
+            row * args->strip.width + x, end - x, (void *)room, (float *)(room + layout->size + COPY_RUN)); \
         break;
             SAMPLE_TYPES(X)
 #undef X
@@ -117,7 +127,7 @@ void cpu_pixels_convert(struct stream *stream, const struct pixels_convert *args
     int64_t run = (int64_t)DIVIDE_UP(RUN_VALUES, layout.size) * layout.pixels;
 #pragma omp parallel
     {
-        double *room = cpu_scratch(stream, 2 * sizeof *room * layout.size);
+        double *room = cpu_scratch(stream, 2 * sizeof *room * (layout.size + COPY_RUN));
         if (room)
             memset(room, 0, sizeof *room * layout.size);
 #pragma omp for collapse(2) schedule(guided)
