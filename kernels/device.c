@@ -123,6 +123,11 @@ bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, st
     return true;
 }
 
+int64_t device_spare_host_bytes(const struct stream *stream) {
+    int64_t limit = stream->meter ? stream->meter->host_limit : 0;
+    return limit ? LESSER(limit / 8, SPARE_MOST_BYTES) : SPARE_MOST_BYTES;
+}
+
 void device_copy(struct stream *stream, void *to, const void *from, size_t bytes) {
     if (to != from && bytes > 0)
         stream->backend->copy(stream, to, from, bytes);

@@ -88,6 +88,10 @@ struct staging {
 bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, struct staging *staging,
                     struct error *err);
 
+/* The host memory that a job may take only to save time: an eighth of the server's, up to this. */
+enum { SPARE_MOST_BYTES = 1 << 30 };
+int64_t device_spare_host_bytes(const struct stream *stream);
+
 /* In any direction. Copying memory onto itself costs nothing. */
 void device_copy(struct stream *stream, void *to, const void *from, size_t bytes);
 void device_zero(struct stream *stream, void *memory, size_t bytes);

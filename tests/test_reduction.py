@@ -12,6 +12,7 @@ import safetensors.numpy
 import scipy.sparse.csgraph
 import tifffile
 from harness import Server, wait_until
+from raster_forms import save_tiff
 from reduction_checks import METHODS, assert_close, assert_matches, mixtures, save, scores_of
 from sklearn.neighbors import kneighbors_graph
 
@@ -125,6 +126,20 @@ def test_kpca_is_the_same_however_much_of_its_matrix_the_server_can_keep(server,
     for memory in ("200M", "40M"):
         with Server(data={"scratch": folder.path.parent}, arguments=[f"--memory={memory}"]) as small:
             assert small.run("kpca", inputs, "cpu").content("image") == expected
+
+
+@pytest.mark.parametrize("planar", [False, True])
+def test_a_compressed_scene_gives_the_same_whether_or_not_it_stays_decoded(server, device, folder, planar):
+    """It has two strips, and the smaller server cannot spare its 36 MB."""
+    cube = np.resize(mixtures(61, 300, 30), (1000, 300, 30)).astype("f4")
+    save_tiff((folder / "packed.tif").path, cube, planar, compression="zlib", compressionargs={"level": 1})
+    inputs = {"image": folder / "packed.tif", "components": 3}
+    found = server.run("pca", inputs, device)
+    assert_close(
+        found.raster("image"), server.run("pca", inputs | {"image": save(folder, cube)}, device).raster("image")
+    )
+    with Server(data={"scratch": folder.path.parent}, arguments=["--memory=500M"]) as small:
+        assert small.run("pca", inputs, device).content("image") == found.content("image")
 
 
 def test_nystrom_extends_the_components_of_its_landmarks(server, device, folder):

@@ -15,7 +15,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are written as they lie in memory");
 
 #define MODEL_MAX_BYTES ((size_t)2 << 30)
-enum { HEADER_MAX_BYTES = 16 << 20, LENGTH_BYTES = 8, MAX_RANK = 4 };
+enum { HEADER_MAX_BYTES = 16 << 20, PIECE_BYTES = 1 << 20, LENGTH_BYTES = 8, MAX_RANK = 4 };
 
 static const char *const type_names[] = {
     [SAMPLE_U8] = "U8",   [SAMPLE_I8] = "I8",   [SAMPLE_U16] = "U16", [SAMPLE_I16] = "I16",
@@ -73,6 +73,19 @@ static char *make_header(struct scope *scope, const struct model *model, const s
     return dump(scope, ok ? header : NULL, err);
 }
 
+/* The disk starts on each piece of a large one while the next is written. */
+static bool write_tensor(FILE *stream, const struct tensor *tensor) {
+    for (int64_t done = 0, size = tensor_bytes(tensor); done < size; done += PIECE_BYTES) {
+        if (fwrite((const char *)tensor->data + done, (size_t)LESSER(PIECE_BYTES, size - done), 1, stream) !=
+            1)
+            return false;
+        if (size > PIECE_BYTES)
+            (void)sync_file_range(fileno(stream), 0, ftello(stream) / PIECE_BYTES * PIECE_BYTES,
+                                  SYNC_FILE_RANGE_WRITE);
+    }
+    return true;
+}
+
 bool model_write(const char *path, const struct model *model, struct error *err) {
     SCOPED struct scope local = {0};
     const struct tensor **order = order_tensors(&local, model, err);
@@ -84,10 +97,7 @@ bool model_write(const char *path, const struct model *model, struct error *err)
     bool ok = stream && fwrite(&length, sizeof length, 1, stream) == 1 &&
               fprintf(stream, "%-*s", (int)length, header) > 0;
     for (int i = 0; ok && i < model->tensor_count; i++)
-        ok = tensor_bytes(order[i]) == 0 ||
-             fwrite(order[i]->data, (size_t)tensor_bytes(order[i]), 1, stream) == 1;
-    if (ok) /* the disk works while the job goes on to its other outputs */
-        (void)sync_file_range(fileno(stream), 0, 0, SYNC_FILE_RANGE_WRITE);
+        ok = write_tensor(stream, order[i]);
     ok = stream && fclose(stream) == 0 && ok;
     return ok || FAIL(err, ERROR_STORAGE, NULL, "The model could not be written: %s.", strerror(errno));
 }

@@ -56,6 +56,7 @@ struct raster {
     enum sample_type stored_type; /* differs where integers with a mask are read as floats, to hold NaN */
     enum interleave interleave;
     int64_t block_rows;               /* strips that begin on a multiple of this decode nothing twice */
+    bool is_encoded;                  /* so that reading rows again means decoding them again */
     const struct band_coding *coding; /* per band */
     const struct band_info *info;     /* per band */
     struct georeference georeference;

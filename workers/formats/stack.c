@@ -132,6 +132,7 @@ bool stack_join(struct scope *scope, struct raster *raster, struct raster *membe
         size_t first = (size_t)first_bands[member - members], bands = (size_t)member->bands;
         memcpy(tables.coding + first, member->coding, bands * sizeof *member->coding);
         memcpy(tables.info + first, member->info, bands * sizeof *member->info);
+        raster->is_encoded |= member->is_encoded;
         raster->block_rows = GREATER(raster->block_rows, member->block_rows);
         raster->turned_up |= member->turned_up;
         raster->transposed |= member->transposed;

@@ -96,6 +96,28 @@ static bool sample_cube(struct task *task, const struct cubes *cubes, int index,
     return pool->spectra;
 }
 
+/* Leaves a band standardised in `column`. Its deviation is 0 if it is not to be used. */
+static void measure_band(const struct pool *pool, int band, float *column, float *band_mean,
+                         float *band_deviation) {
+    double sum = 0, squares = 0;
+    int valid = 0;
+    for (int i = 0; i < pool->count; i++) {
+        column[i] = pool->spectra[(size_t)i * pool->bands + band];
+        valid += !isnan(column[i]);
+        sum += isnan(column[i]) ? 0 : column[i];
+    }
+    if (pool->flagged[band] || 2 * valid <= pool->count)
+        return;
+    double mean = sum / valid;
+    for (int i = 0; i < pool->count; i++)
+        squares += isnan(column[i]) ? 0 : (column[i] - mean) * (column[i] - mean);
+    double deviation = sqrt(squares / valid) > 1e-30 ? sqrt(squares / valid) : 1;
+    for (int i = 0; i < pool->count; i++)
+        column[i] = isnan(column[i]) ? 0 : (float)((column[i] - mean) / deviation);
+    *band_mean = (float)mean;
+    *band_deviation = (float)deviation;
+}
+
 /* Chooses the bands, and leaves them standardised in `columns`, [bands used][pool->count]. */
 static bool measure_bands(struct scope *scope, const struct pool *pool, float *columns,
                           struct band_survey *survey, struct error *err) {
@@ -104,27 +126,18 @@ static bool measure_bands(struct scope *scope, const struct pool *pool, float *c
           *deviations = SCOPE_NEW(scope, float, pool->bands, err);
     if (!sources || !means || !deviations)
         return false;
+    size_t count = pool->count;
+#pragma omp parallel for if (count * pool->bands > PARALLEL_VALUES)
+    for (int band = 0; band < pool->bands; band++)
+        measure_band(pool, band, columns + band * count, &means[band], &deviations[band]);
     int used = 0;
     for (int band = 0; band < pool->bands; band++) {
-        float *column = columns + (size_t)used * pool->count;
-        double sum = 0, squares = 0;
-        int valid = 0;
-        for (int i = 0; i < pool->count; i++) {
-            column[i] = pool->spectra[(size_t)i * pool->bands + band];
-            valid += !isnan(column[i]);
-            sum += isnan(column[i]) ? 0 : column[i];
-        }
-        if (pool->flagged[band] || 2 * valid <= pool->count)
+        if (deviations[band] == 0)
             continue;
-        double mean = sum / valid;
-        for (int i = 0; i < pool->count; i++)
-            squares += isnan(column[i]) ? 0 : (column[i] - mean) * (column[i] - mean);
-        double deviation = sqrt(squares / valid) > 1e-30 ? sqrt(squares / valid) : 1;
-        for (int i = 0; i < pool->count; i++)
-            column[i] = isnan(column[i]) ? 0 : (float)((column[i] - mean) / deviation);
+        memmove(columns + used * count, columns + band * count, sizeof *columns * count);
         sources[used] = band;
-        means[used] = (float)mean;
-        deviations[used++] = (float)deviation;
+        means[used] = means[band];
+        deviations[used++] = deviations[band];
     }
     *survey = (struct band_survey){used, sources, means, deviations, NULL};
     return used || FAIL(err, ERROR_INPUT, "image",

@@ -279,6 +279,12 @@ static int passes_needed(const struct lanczos *self, double residual) {
                                  : (int)CLAMP(ceil(self->width < self->span ? digits : digits / 2), 1, 4);
 }
 
+/* Passes that are nearly sure to be enough: the more blocks the pairs fill, the slower the residual falls. */
+static int passes_ample(const struct lanczos *self, double residual) {
+    double digits = log10(residual / self->problem->tolerance);
+    return (int)CLAMP(ceil(digits * (0.3 + 0.7 * self->span / self->width)), 1, 2 * MOST_BLOCKS);
+}
+
 static int most_passes(const struct eigen_problem *problem) {
     return problem->fixed_passes ? problem->fixed_passes : problem->most_passes ? problem->most_passes : 100;
 }
@@ -296,7 +302,7 @@ static bool iterate(struct lanczos *self, struct eigenpairs *pairs, struct error
         if (!estimate(self, is_full ? kept : problem->count, pairs, err))
             return false;
         double worst = pairs->residuals[cblas_idamax(problem->count, pairs->residuals, 1)];
-        next_check = pairs->passes + passes_needed(self, worst);
+        next_check = pairs->passes + (problem->has_quick_passes ? passes_ample : passes_needed)(self, worst);
         pairs->converged = worst <= problem->tolerance;
         if (problem->fixed_passes
                 ? is_last

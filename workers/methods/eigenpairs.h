@@ -21,8 +21,12 @@ struct eigen_problem {
     int most_passes;        /* then it is an error; 0 for 100 */
     int fixed_passes;       /* if not 0, make just so many, whatever the residuals */
     bool has_costly_passes; /* however few their vectors, so each should take as many as there are pairs */
+    bool has_quick_passes;  /* so that a pass too many costs less than a look at the residuals */
     bool gives_up;          /* after `most_passes`, return what there is */
 };
+
+/* Up to this order, a GPU's pass takes a few milliseconds. */
+enum { EIGEN_QUICK_ORDER = 40000 };
 
 /* In host memory, which belongs to the task's scope. Every rank gets it all. */
 struct eigenpairs {

@@ -8,10 +8,11 @@ enum {
     SMALL = 4096,       /* up to so many points, short cuts save nothing */
     GUESS_LEAST = 2048, /* points that a first guess is made from */
     GUESS_STRIDE = 16,
-    CHECKED_ROWS = 512,
+    FEWEST_CHECKED = 512, /* rows */
+    MOST_CHECKED = 32768,
     JACOBI_MAX_POINTS = 4096,
     KEPT_LEAST_BANDS = 24,
-    MOST_KEPT_TILES = (1 << 30) / sizeof(float) / KPCA_TILE_FLOATS,
+    MOST_KEPT_TILES = SPARE_MOST_BYTES / sizeof(float) / KPCA_TILE_FLOATS,
 };
 
 /* What half precision may do to an eigenvalue and to a residual, as a sample of the rows shows them. */
@@ -101,53 +102,63 @@ static bool guess(void *context, struct task *task, struct tall vectors, struct 
 /* Whether one eigenpair holds for the checked rows, whose entries lie `stride` apart. Centring adds a
  * constant. */
 static bool pair_holds(double value, const float *vector, int64_t stride, const float *product, int count,
-                       int64_t order, double tolerance) {
-    double sum = 0, squares = 0, along = 0, entries = 0, scale = (double)order / CHECKED_ROWS;
-    for (int64_t i = 0; i < CHECKED_ROWS; i++) {
+                       int64_t rows, int64_t order, double tolerance) {
+    double sum = 0, squares = 0, along = 0, entries = 0, scale = (double)order / rows;
+    for (int64_t i = 0; i < rows; i++) {
         double entry = vector[i * stride * count], left = product[i * count] / value - entry;
         sum += left, squares += left * left, along += left * entry, entries += entry;
     }
-    return fabs(along - sum * entries / CHECKED_ROWS) * scale <= HALF_ERROR + tolerance / 10 &&
-           (squares - sum * sum / CHECKED_ROWS) * scale <= pow(HALF_RESIDUAL + tolerance, 2);
+    return fabs(along - sum * entries / rows) * scale <= HALF_ERROR + tolerance / 10 &&
+           (squares - sum * sum / rows) * scale <= pow(HALF_RESIDUAL + tolerance, 2);
 }
 
-/* Rounding errors usually average out, but not where spectra repeat or eigenvalues are small. So some rows of
- * the product are made again in float32, and *failures counts the pairs that do not hold for them. */
-static bool check_half(struct task *task, const struct eigen_problem *problem, const struct eigenpairs *pairs,
-                       double *failures, struct error *err) {
+/* Makes some rows of the product again in float32, and says whether every pair holds for them. */
+static bool check_rows(struct task *task, const struct eigen_problem *problem, const struct eigenpairs *pairs,
+                       int64_t rows, bool *holds, struct error *err) {
     SCOPED struct scope scope = {0};
     struct kpca_product check = ((const struct matrix *)problem->context)->product;
     int count = problem->count;
-    int64_t order = check.columns.count, stride = order / CHECKED_ROWS;
+    int64_t order = check.columns.count, stride = order / rows;
     struct staging product;
     check.vectors = points_upload(task->stream, &scope, pairs->vectors, order, count, err).values;
     if (!check.vectors.data ||
-        !device_staging(task->stream, &scope, sizeof(float) * CHECKED_ROWS * count, &product, err))
+        !device_staging(task->stream, &scope, sizeof(float) * rows * count, &product, err))
         return false;
-    check.rows = points_part(check.columns, 0, CHECKED_ROWS);
+    check.rows = points_part(check.columns, 0, rows);
     check.rows.values.stride *= stride;
     check.product = (struct tall){product.device, count, count};
     check.diagonal = -1, check.half = false;
     struct task part = task_part(task, 1, 1);
     if (!run_product(&part, check, "checking the components", err))
         return false;
-    device_copy(task->stream, product.host, product.device, sizeof(float) * CHECKED_ROWS * count);
+    device_copy(task->stream, product.host, product.device, sizeof(float) * rows * count);
     if (!device_wait(task->stream, err))
         return false;
+    *holds = true;
     for (int k = 0; k < count; k++)
-        *failures += !pair_holds(pairs->values[k], pairs->vectors + k, stride,
-                                 (const float *)product.host + k, count, order, problem->tolerance);
+        *holds &= pair_holds(pairs->values[k], pairs->vectors + k, stride, (const float *)product.host + k,
+                             count, rows, order, problem->tolerance);
     return true;
 }
 
-/* One CPU keeps the matrix between passes, or as much as takes an eighth of the server's memory. Keeping a
+/* Rounding errors usually average out, but not where spectra repeat or eigenvalues are small. Among many
+ * pairs some fail a small sample of the rows by chance, so a larger one overrules it. */
+static bool check_half(struct task *task, const struct eigen_problem *problem, const struct eigenpairs *pairs,
+                       bool *holds, struct error *err) {
+    const struct team *team = problem->rows.team;
+    int64_t most = pairs->converged && team_rank(team) == 0 ? LESSER(MOST_CHECKED, problem->rows.items) : 0;
+    for (int64_t rows = FEWEST_CHECKED; rows <= most && !*holds; rows *= 8)
+        if (!check_rows(task, problem, pairs, rows, holds, err))
+            return false;
+    return team_broadcast(team, holds, sizeof *holds, err);
+}
+
+/* One CPU keeps the matrix between passes, or as much as memory can spare. Keeping a
  * small part, or tiles that are cheap to make, would save less than the memory costs. */
 static bool keep_tiles(struct stream *stream, struct scope *scope, struct kpca_product *product,
                        struct error *err) {
-    int64_t limit =
-        stream->meter && stream->meter->host_limit ? stream->meter->host_limit : stream->device.memory;
     int64_t tiles = kpca_triangle_tiles(product->columns.count);
-    int64_t room = LESSER(limit / 8 / (int64_t)sizeof(float) / KPCA_TILE_FLOATS, MOST_KEPT_TILES);
+    int64_t room = device_spare_host_bytes(stream) / (int64_t)sizeof(float) / KPCA_TILE_FLOATS;
     if (4 * room < tiles || product->columns.values.columns < KEPT_LEAST_BANDS)
         return true;
     product->kept_tiles = LESSER(room, tiles);
@@ -186,13 +197,12 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         /* Eigenvalues near the rounding's own may keep it from converging. */
         struct eigen_problem brief = problem;
         brief.gives_up = true;
+        brief.has_quick_passes = !rows.team && points.count <= EIGEN_QUICK_ORDER;
         brief.most_passes = LESSER(request->most_passes, 20 + count / 4);
-        double failures = 0;
-        if (!eigenpairs_find(task, &brief, pairs, err) ||
-            (team_rank(rows.team) == 0 && !check_half(task, &problem, pairs, &failures, err)) ||
-            !team_broadcast(rows.team, &failures, sizeof failures, err))
+        bool holds = false;
+        if (!eigenpairs_find(task, &brief, pairs, err) || !check_half(task, &problem, pairs, &holds, err))
             return false;
-        if (pairs->converged && failures == 0)
+        if (holds)
             return true;
         fitting->fit->passes = pairs->passes;
         model->half = matrix.product.half = false;

@@ -224,9 +224,11 @@ static bool number_vertices(const struct builder *self, int32_t *order, int32_t 
                     break;
             }
             for (int32_t at = graph->starts[vertex]; at < graph->starts[vertex + 1] && queued < MOST_SEARCHED;
-                 at++)
-                if (searched_by[graph->arcs[at].to] != seed + 1)
-                    searched_by[queue[queued++] = graph->arcs[at].to] = seed + 1;
+                 at++) {
+                int32_t to = queue[queued] = graph->arcs[at].to; /* with no branch to mispredict */
+                queued += searched_by[to] != seed + 1;
+                searched_by[to] = seed + 1;
+            }
         }
     }
     return searched_by;

@@ -108,6 +108,7 @@ bool reduction_scores(struct task *task, const struct team *team, const struct r
         int64_t size = rows.rows * width;
         for (int64_t i = 0; fit->pixels < width * cube->height && i < count * size; i++)
             planes[i] = NAN;
+#pragma omp parallel for if (count * size > PARALLEL_VALUES)
         for (int64_t point = 0; point < model->point_count; point++) {
             int64_t place = fit->places[point] - row * width;
             for (int64_t k = 0; place >= 0 && place < size && k < count; k++)

@@ -49,7 +49,7 @@ static bool run(struct job *job, const void *given, struct error *err) {
     int64_t valid;
     if (!reduction_file_read(task->scope, &arguments->model, &stored, err) ||
         !job_rebalance(job, workload_of(&stored.model), err) ||
-        !masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
+        !masked_image_open(job, &arguments->image, &arguments->mask, false, &image, err) ||
         !signature_check(stored.signature, "the model's training image", image.raster, err) ||
         !survey_of(task->scope, &stored.model, &survey, err) ||
         !absent_bands_drop(job, image.raster, &survey, is_centred(&stored.model), &image.cube, err))

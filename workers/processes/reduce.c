@@ -165,7 +165,7 @@ static bool run(struct job *job, const struct arguments *arguments, enum reducti
     struct masked_image image;
     struct reduction_request request = {.method = method};
     struct reduction_fit fit;
-    if (!masked_image_open(job, &arguments->image, &arguments->mask, &image, err) ||
+    if (!masked_image_open(job, &arguments->image, &arguments->mask, true, &image, err) ||
         !make_request(job, arguments, &image, &request, err) ||
         !reduction_fit(&fitting, &request, &fit, err) || !raster_cube_pool_fill(job, image.raster, err))
         return false;

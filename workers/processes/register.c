@@ -187,7 +187,8 @@ static bool run(struct job *job, const void *given, struct error *err) {
     struct placement placement;
     struct registration found;
     bool placed = false;
-    if (!open_plan(arguments, &plan, err) || !describe_images(&plan, &request, err) ||
+    if (!open_plan(arguments, &plan, err) || !raster_cube_keep(plan.reference, err) ||
+        !raster_cube_keep(plan.rasters->source, err) || !describe_images(&plan, &request, err) ||
         !register_place(task->scope, plan.reference->raster, plan.rasters->source->raster, &placement,
                         &placed, err))
         return false;

@@ -67,10 +67,44 @@ bool raster_cube_pool_fill(struct job *job, const struct raster *raster, struct 
     return true;
 }
 
+bool raster_cube_keep(struct raster_cube *self, struct error *err) {
+    struct task *task = job_task(self->job);
+    int64_t bytes = raster_bytes(self->raster);
+    if (!self->raster->is_encoded || job_team(self->job) || 2 * bytes > device_spare_host_bytes(task->stream))
+        return true;
+    self->kept = scope_alloc(task->scope, bytes, 1, err);
+    return self->kept;
+}
+
+/* Copies a strip's rows to what is kept, or from it. */
+static void exchange_rows(const struct raster_cube *self, int first_row, int rows, char *data,
+                          bool is_to_keep) {
+    int64_t planes = self->cube.interleave == INTERLEAVE_BSQ ? self->cube.bands : 1;
+    int64_t line_bytes = cube_row_bytes(&self->cube) / planes;
+#pragma omp parallel for collapse(2)
+    for (int64_t plane = 0; plane < planes; plane++)
+        for (int64_t row = 0; row < rows; row++) {
+            char *kept = (char *)self->kept + (plane * self->cube.height + first_row + row) * line_bytes;
+            char *own = data + (plane * rows + row) * line_bytes;
+            memcpy(is_to_keep ? kept : own, is_to_keep ? own : kept, line_bytes);
+        }
+}
+
+static bool fetch_rows(struct raster_cube *self, int first_row, int rows, void *data, struct error *err) {
+    bool is_kept = first_row + rows <= self->kept_rows;
+    if (!is_kept && !raster_read(self->raster, first_row, rows, data, err))
+        return false;
+    if (self->kept && first_row <= self->kept_rows) {
+        exchange_rows(self, first_row, rows, data, !is_kept);
+        self->kept_rows = GREATER(self->kept_rows, first_row + rows);
+    }
+    return true;
+}
+
 static bool read_rows(void *context, int first_row, int rows, void *data, struct error *err) {
-    const struct raster_cube *self = context;
+    struct raster_cube *self = context;
     double start = clock_seconds();
-    bool read = raster_read(self->raster, first_row, rows, data, err);
+    bool read = fetch_rows(self, first_row, rows, data, err);
     job_time(self->job, PHASE_READ, clock_seconds() - start);
     struct strip strip = cube_strip(&self->cube, rows, data);
     if (read && self->fill_search != FILL_NOWHERE)

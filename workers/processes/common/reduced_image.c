@@ -28,10 +28,10 @@ static bool open_mask(struct job *job, const struct file *file, struct masked_im
     return cube;
 }
 
-bool masked_image_open(struct job *job, const struct file *image, const struct file *mask,
+bool masked_image_open(struct job *job, const struct file *image, const struct file *mask, bool is_reread,
                        struct masked_image *opened, struct error *err) {
-    const struct raster_cube *cube = raster_cube_open(job, job_task(job)->scope, image, err);
-    if (!cube)
+    struct raster_cube *cube = raster_cube_open(job, job_task(job)->scope, image, err);
+    if (!cube || (is_reread && !raster_cube_keep(cube, err)))
         return false;
     *opened = (struct masked_image){cube->raster, .cube = &cube->cube};
     if (cube->raster->warning)

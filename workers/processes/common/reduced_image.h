@@ -10,7 +10,7 @@ struct masked_image {
 };
 
 /* A mask that was not given has a NULL path. */
-bool masked_image_open(struct job *job, const struct file *image, const struct file *mask,
+bool masked_image_open(struct job *job, const struct file *image, const struct file *mask, bool is_reread,
                        struct masked_image *opened, struct error *err);
 
 /* Writes the outputs `image` and `preview`, as far as they are wanted: from the fit, if there is one and it
