@@ -4,8 +4,8 @@
 #include "workers/formats/container.h"
 #include "workers/formats/readers.h"
 
+#include <isa-l/igzip_lib.h>
 #include <string.h>
-#include <zlib.h>
 
 enum {
     FILE_HEADER_BYTES = 128,
@@ -39,7 +39,7 @@ struct element {
 struct inflater {
     struct matfile matfile;
     struct element element;
-    z_stream stream;
+    struct inflate_state stream; /* ISA-L's, which is nearly twice as fast as zlib's */
     int64_t taken, given;
     bool ended;
     unsigned char input[INPUT_BYTES];
@@ -50,28 +50,23 @@ static bool damaged(const struct file *file, struct error *err) {
                 file->address);
 }
 
-static void end_inflater(void *inflater) {
-    (void)inflateEnd(&((struct inflater *)inflater)->stream);
-}
-
 static struct inflater *start_inflater(struct scope *scope, const struct matfile *matfile,
                                        const struct element *element, struct error *err) {
     struct inflater *inflater = SCOPE_NEW(scope, struct inflater, 1, err);
     if (!inflater)
         return NULL;
-    if (inflateInit(&inflater->stream) != Z_OK)
-        return FAIL_NULL(err, ERROR_MEMORY, NULL, "The server has no memory left to read %s.",
-                         matfile->file->address);
+    isal_inflate_init(&inflater->stream);
+    inflater->stream.crc_flag = ISAL_ZLIB;
     inflater->matfile = *matfile;
     inflater->element = *element;
-    return scope_defer(scope, end_inflater, inflater, err) ? inflater : NULL;
+    return inflater;
 }
 
 /* Gives up to `bytes`, which is fewer only at the end of the stream. Returns how many, or -1. */
 static int64_t inflate_some(struct inflater *self, void *to, int64_t bytes, struct error *err) {
-    z_stream *stream = &self->stream;
+    struct inflate_state *stream = &self->stream;
     stream->next_out = to;
-    stream->avail_out = (uInt)bytes;
+    stream->avail_out = (uint32_t)bytes;
     while (stream->avail_out && !self->ended) {
         int64_t next = LESSER(self->element.bytes - self->taken, INPUT_BYTES);
         if (!stream->avail_in && next > 0) {
@@ -79,14 +74,14 @@ static int64_t inflate_some(struct inflater *self, void *to, int64_t bytes, stru
                                     (uint64_t)(self->element.offset + self->taken), 1, err))
                 return -1;
             stream->next_in = self->input;
-            stream->avail_in = (uInt)next;
+            stream->avail_in = (uint32_t)next;
             self->taken += next;
         }
-        int status = inflate(stream, Z_NO_FLUSH);
-        /* Some versions of MATLAB leave out the end of the stream. */
-        self->ended = status == Z_STREAM_END || (status == Z_BUF_ERROR && next == 0);
-        if (status != Z_OK && !self->ended)
+        uint32_t room = stream->avail_out;
+        if (isal_inflate(stream) != ISAL_DECOMP_OK)
             return damaged(self->matfile.file, err) - 1;
+        /* Some versions of MATLAB leave out the end of the stream. */
+        self->ended = stream->block_state == ISAL_BLOCK_FINISH || (next == 0 && stream->avail_out == room);
     }
     return bytes - stream->avail_out;
 }

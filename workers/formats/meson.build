@@ -45,6 +45,7 @@ format_libraries = [
   dependency('hdf5-serial', 'hdf5', version: '>=1.10.7', include_type: 'system'),
   dependency('libarchive'),
   dependency('libdeflate'),
+  dependency('libisal'),
   dependency('libjpeg'),
   dependency('zlib'),
   dependency('libtiff-4', version: '>=4.5'),
