@@ -4,32 +4,54 @@
 #include <cblas.h>
 #include <lapack.h>
 
+enum { GROUP = 8 };
+static const double LEAST_GAP = 1e-7; /* of the matrix's norm */
+
 struct tridiagonal {
-    int order, work_size;
-    double *diagonal, *beside, *work;
+    int order;
+    double *diagonal, *beside; /* the last of `beside` is 0 */
 };
 
-/* Both of these fill the top `count` values and vectors, ascending, and return LAPACK's status or -1.
- * Relatively robust representations are the faster for a few pairs, but on rare matrices give up. */
-static int solve_for_few(const struct tridiagonal *form, int count, double *values, double *vectors,
-                         struct error *err) {
+/* Fills `count` values and vectors, ascending from the one of rank `lowest`, by relatively robust
+ * representations. On rare matrices they give up. */
+static bool solve_for_range(const struct tridiagonal *form, int lowest, int count, double *values,
+                            double *vectors) {
     SCOPED struct scope scope = {0};
-    int order = form->order, lowest = order - count + 1, integer_size = 10 * order, found = 0, info = 0,
-        no = 0;
-    double *copy = SCOPE_NEW(&scope, double, 3 * (size_t)order, err), unused = 0;
-    int *integers = SCOPE_NEW(&scope, int, integer_size + 2 * count, err);
+    struct error unheard;
+    int order = form->order, highest = lowest + count - 1, work_size = 18 * order, integer_size = 10 * order,
+        found = 0, info = 0, no = 0;
+    double *copy = SCOPE_NEW(&scope, double, 3 * (size_t)order + work_size, &unheard), unused = 0;
+    int *integers = SCOPE_NEW(&scope, int, integer_size + 2 * count, &unheard);
     if (!copy || !integers)
-        return -1;
+        return false;
     double *beside = copy + order, *ascending = beside + order;
     memcpy(copy, form->diagonal, sizeof *copy * order);
     memcpy(beside, form->beside, sizeof *copy * order);
-    LAPACK_dstemr("V", "I", &order, copy, beside, &unused, &unused, &lowest, &order, &found, ascending,
-                  vectors, &order, &count, integers + integer_size, &no, form->work, &form->work_size,
+    LAPACK_dstemr("V", "I", &order, copy, beside, &unused, &unused, &lowest, &highest, &found, ascending,
+                  vectors, &order, &count, integers + integer_size, &no, ascending + order, &work_size,
                   integers, &integer_size, &info);
     memcpy(values, ascending, sizeof *values * count);
-    return found == count ? info : 1;
+    return found == count && info == 0;
 }
 
+/* The top `count`, in groups that threads share. Vectors of different groups are orthogonal only if their
+ * values are well apart. */
+static bool solve_for_few(const struct tridiagonal *form, int count, double *values, double *vectors) {
+    int order = form->order, lowest = order - count + 1;
+    bool is_solved = true;
+#pragma omp parallel for schedule(dynamic) reduction(&& : is_solved) if (count > GROUP)
+    for (int first = 0; first < count; first += GROUP)
+        is_solved = is_solved && solve_for_range(form, lowest + first, LESSER(GROUP, count - first),
+                                                 values + first, vectors + (size_t)first * order);
+    double size = fabs(form->diagonal[cblas_idamax(order, form->diagonal, 1)]) +
+                  2 * fabs(form->beside[cblas_idamax(order, form->beside, 1)]);
+    for (int first = GROUP; is_solved && first < count; first += GROUP)
+        if (!(values[first] - values[first - 1] > LEAST_GAP * size))
+            return solve_for_range(form, lowest, count, values, vectors);
+    return is_solved;
+}
+
+/* The same by divide and conquer. Returns LAPACK's status, or -1. */
 static int solve_for_all(const struct tridiagonal *form, int count, double *values, double *vectors,
                          struct error *err) {
     SCOPED struct scope scope = {0};
@@ -53,15 +75,15 @@ bool eigenpairs_dense(double *matrix, int order, int count, double *values, doub
     double *reflectors = SCOPE_NEW(&scope, double, 3 * (size_t)order + work_size, err);
     if (!reflectors)
         return false;
-    struct tridiagonal form = {order, work_size, reflectors + order, reflectors + 2 * (size_t)order,
-                               reflectors + 3 * (size_t)order};
-    LAPACK_dsytrd("L", &order, matrix, &order, form.diagonal, form.beside, reflectors, form.work, &work_size,
+    struct tridiagonal form = {order, reflectors + order, reflectors + 2 * (size_t)order};
+    double *work = reflectors + 3 * (size_t)order;
+    LAPACK_dsytrd("L", &order, matrix, &order, form.diagonal, form.beside, reflectors, work, &work_size,
                   &info);
-    if (4 * count > order || solve_for_few(&form, count, values, vectors, err) != 0)
+    if (3 * count > order || !solve_for_few(&form, count, values, vectors))
         info = solve_for_all(&form, count, values, vectors, err);
     if (info)
         return info > 0 && FAIL(err, ERROR_INPUT, NULL, SYMMETRIC_EIGEN_FAILURE);
-    LAPACK_dormtr("L", "L", "N", &order, &count, matrix, &order, reflectors, vectors, &order, form.work,
+    LAPACK_dormtr("L", "L", "N", &order, &count, matrix, &order, reflectors, vectors, &order, work,
                   &work_size, &info);
     for (int k = 0; k < count; k++) {
         double *vector = vectors + (size_t)k * order;
