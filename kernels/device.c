@@ -112,9 +112,14 @@ const void *device_view(struct stream *stream, struct scope *scope, const void *
     return stream->backend->shares_host_memory ? host : device_upload(stream, scope, host, count, size, err);
 }
 
+void *device_pinned(struct stream *stream, struct scope *scope, size_t count, size_t size,
+                    struct error *err) {
+    return allocate(stream, scope, count, size, true, err);
+}
+
 bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, struct staging *staging,
                     struct error *err) {
-    void *host = allocate(stream, scope, bytes, 1, true, err);
+    void *host = device_pinned(stream, scope, bytes, 1, err);
     void *device =
         !host || stream->backend->shares_host_memory ? host : device_alloc(stream, scope, bytes, 1, err);
     if (!device)

@@ -32,6 +32,17 @@ def test_every_form(server, folder, name):
     assert sorted(folder.path.iterdir()) == before
 
 
+@pytest.mark.parametrize(
+    ("dtype", "bands", "nodata"), [("u1", 3, "7"), ("i2", 45, "-32768"), ("u2", 33, "65535"), ("i1", 32, "7.5")]
+)
+def test_small_integers_by_the_block(server, folder, dtype, bands, nodata):
+    """Only a scene of so many pixels is summed in blocks, and some of these hold nothing but no-data."""
+    cube = random_cube((401, 353, bands), dtype)
+    cube[::3, ::5] = cube[100:150] = cube[:, :, 1] = int(float(nodata))
+    save_tiff((folder / "a.tif").path, cube, nodata=nodata)
+    assert_figures(inspect(server, folder / "a.tif").report, np.where(cube == float(nodata), np.nan, cube))
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("planar", [False, True])
 def test_every_type(server, folder, dtype, planar):

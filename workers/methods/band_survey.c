@@ -74,19 +74,18 @@ static bool sample_cube(struct task *task, const struct cubes *cubes, int index,
                         struct error *err) {
     SCOPED struct scope scope = {0};
     struct cube cube;
-    struct staging buffer;
     if (!cubes->open(cubes->context, index, &scope, &cube, err))
         return false;
     int strip_rows = cube_strip_rows(&cube, 0);
-    /* Pinned memory is kept between jobs, so it costs no page faults. */
-    if (!device_staging(task->stream, &scope, strip_rows * cube_row_bytes(&cube), &buffer, err))
+    void *buffer = device_pinned(task->stream, &scope, strip_rows, cube_row_bytes(&cube), err);
+    if (!buffer)
         return false;
     if (!pool->spectra) {
         pool->bands = cube.bands;
         pool->spectra = SCOPE_NEW(task->scope, float, (size_t)POOL *cube.bands, err);
     }
     for (int row = 0; pool->spectra && row < cube.height; row += strip_rows) {
-        struct strip strip = cube_strip(&cube, LESSER(strip_rows, cube.height - row), buffer.host);
+        struct strip strip = cube_strip(&cube, LESSER(strip_rows, cube.height - row), buffer);
         if (!task_progress(task, (index + (double)row / cube.height) / cubes->count, "surveying the bands",
                            err) ||
             !cube.read(cube.context, row, (int)strip.rows, strip.data, err))

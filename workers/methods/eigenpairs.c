@@ -392,16 +392,14 @@ static bool solve(struct task *task, const struct eigen_problem *problem, int wi
                                capacity, capacity};
     self.whole =
         (struct tall){DEVICE_NEW(task->stream, &scope, float, problem->rows.items *width, err), width, width};
-    struct staging memory; /* pinned memory is kept between jobs, so it costs no page faults */
-    if (!self.basis.data || !self.whole.data ||
-        !device_staging(task->stream, &scope,
-                        sizeof(double) * (3 * square + capacity + (size_t)(capacity + width) * width),
-                        &memory, err) ||
+    self.h = device_pinned(task->stream, &scope, 3 * square + capacity + (size_t)(capacity + width) * width,
+                           sizeof(double), err);
+    if (!self.basis.data || !self.whole.data || !self.h ||
         !eigenpairs_alloc(task->scope, problem->count, pairs, err) ||
         !device_staging(task->stream, &scope, sizeof(double) * square, &self.sums, err) ||
         !device_staging(task->stream, &scope, sizeof(double) * square, &self.weights, err))
         return false;
-    self.h = memset(memory.host, 0, sizeof(double) * square);
+    memset(self.h, 0, sizeof(double) * square);
     self.projected = self.h + square;
     self.ritz = self.projected + square;
     self.values = self.ritz + square;

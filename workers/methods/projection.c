@@ -95,13 +95,12 @@ bool reduction_scores(struct task *task, const struct team *team, const struct r
     const struct reduction *model = &fit->model;
     int64_t count = model->components, width = cube->width;
     int step = (int)CLAMP((16 << 20) / (count * width), 1, cube->height);
-    struct staging buffer; /* pinned memory is kept between jobs, so it costs no page faults */
     float *lengths = SCOPE_NEW(&scope, float, count, err);
-    if (!lengths || !device_staging(task->stream, &scope, sizeof(float) * count * step * width, &buffer, err))
+    float *planes = device_pinned(task->stream, &scope, count * step * width, sizeof *planes, err);
+    if (!lengths || !planes)
         return false;
     for (int64_t k = 0; k < count; k++)
         lengths[k] = (float)sqrt(model->eigenvalues[k]);
-    float *planes = buffer.host;
     struct share own = team_share((struct sharing){team, cube->height, 1});
     for (int row = (int)own.first, end = row + (int)own.count; row < end; row += step) {
         struct score_rows rows = {row, LESSER(step, end - row), planes};

@@ -205,7 +205,7 @@ bool reduction_adopt(struct task *task, const struct fitting *fitting, struct po
     fit->passes += pairs->passes;
     if (fit->exact && fitting->request->omits_points)
         return true;
-    float *host = SCOPE_NEW(task->scope, float, points.count * model->bands, err);
+    float *host = device_pinned(task->stream, task->scope, points.count * model->bands, sizeof *host, err);
     if (host)
         device_copy(task->stream, host, points.values.data, sizeof *host * points.count * model->bands);
     model->points = host;

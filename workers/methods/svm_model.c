@@ -4,7 +4,7 @@
 #include <omp.h>
 
 /* A chunk of queries fills a GPU. Each core has a chunk of its own, whose sums stay in its cache. */
-enum { SUMS_BYTES = 128 << 20, CORE_SUMS_BYTES = 128 << 10, CORE_QUERIES = 32 };
+enum { SUMS_BYTES = 512 << 20, CORE_SUMS_BYTES = 128 << 10, CORE_QUERIES = 32 };
 
 /* What float32 leaves of a product's sum, and the error that a decision may take from it: the solver's own.
  */
@@ -52,9 +52,9 @@ bool svm_predictor_open(struct stream *stream, struct scope *scope, const struct
     int64_t moment = queries_in_a_moment(stream, model) / (on_cpu ? omp_get_max_threads() : 1);
     int64_t chunk = LESSER(moment, (on_cpu ? CORE_SUMS_BYTES : SUMS_BYTES) / (int64_t)query_bytes);
     /* An odd multiple keeps a query's sums from crowding into a few cache sets. */
-    chunk = on_cpu ? CORE_QUERIES * (LESSER(chunk / CORE_QUERIES, 31) | 1) : GREATER(64, chunk);
+    chunk = on_cpu ? CORE_QUERIES * (LESSER(chunk / CORE_QUERIES, 31) | 1) : 64 * GREATER(chunk / 64, 1);
     chunk = LESSER(chunk, GREATER(most, 1));
-    int64_t useful = LESSER(DIVIDE_UP(most, chunk), 2 * (int64_t)SUMS_BYTES / (chunk * (int64_t)query_bytes));
+    int64_t useful = LESSER(DIVIDE_UP(most, chunk), SUMS_BYTES / 2 / (chunk * (int64_t)query_bytes));
     int lanes = on_cpu ? (int)CLAMP(useful, 1, stream->device.processors) : 1;
     *predictor = (struct svm_predictor){
         {model->kernel, classes, model->count,

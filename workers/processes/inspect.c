@@ -12,6 +12,9 @@ enum {
     /* A strip's pixels are summed in this many shares, whatever the number of threads, so that the rounding
      * is always the same. */
     SHARES = 32,
+    BLOCK_LANES = 32,
+    BLOCK_ROWS = 64,
+    FAR = 1 << 20, /* from any 16-bit integer */
 };
 
 struct arguments {
@@ -33,29 +36,71 @@ struct survey {
 
 /* Several short spectra side by side fill the vector registers. */
 EVERYWHERE int lanes_for(int bands) {
-    return bands < 32 ? 16 * bands : bands;
+    return bands < BLOCK_LANES ? BLOCK_LANES * bands : bands;
+}
+
+EVERYWHERE void add_to_lane(struct totals totals, int lane, double least, double most, double sum,
+                            double count) {
+    totals.least[lane] = LESSER(totals.least[lane], least);
+    totals.most[lane] = GREATER(totals.most[lane], most);
+    totals.sum[lane] += sum;
+    totals.count[lane] += count;
+}
+
+/* BLOCK_ROWS rows of lanes, of integers of up to 16 bits. A block's totals stay in registers, and the last
+ * block overlaps the one before it. No-data is moved out of range, since GCC would make a choice into a
+ * branch. */
+EVERYWHERE void add_small(const void *data, enum sample_type type, int64_t at, int lanes,
+                          const double *nodata, struct totals totals) {
+    for (int done = 0; done < lanes; done += BLOCK_LANES) {
+        int first = LESSER(done, lanes - BLOCK_LANES);
+        int least[BLOCK_LANES], most[BLOCK_LANES], sum[BLOCK_LANES] = {0}, blanks[BLOCK_LANES] = {0},
+                                                   blank[BLOCK_LANES];
+        for (int k = 0; k < BLOCK_LANES; k++) {
+            double own = nodata[first + k];
+            least[k] = FAR, most[k] = -FAR;
+            blank[k] = fabs(own) < FAR && own == rint(own) ? (int)own : FAR;
+        }
+        for (int64_t row = 0; row < BLOCK_ROWS; row++) {
+            __builtin_prefetch((const char *)data +
+                               (at + (row + BLOCK_ROWS) * lanes + first) * sample_size(type));
+#pragma omp simd
+            for (int k = 0; k < BLOCK_LANES; k++) {
+                int sample = (int)sample_at(data, type, at + row * lanes + first + k),
+                    is_blank = sample == blank[k];
+                least[k] = LESSER(least[k], sample + FAR * is_blank);
+                most[k] = GREATER(most[k], sample - FAR * is_blank);
+                sum[k] += sample;
+                blanks[k] += is_blank;
+            }
+        }
+        for (int k = done - first; k < BLOCK_LANES; k++)
+            if (blanks[k] < BLOCK_ROWS)
+                add_to_lane(totals, first + k, least[k], most[k], sum[k] - blanks[k] * blank[k],
+                            BLOCK_ROWS - blanks[k]);
+    }
 }
 
 EVERYWHERE void add_pixels(const void *data, enum sample_type type, int64_t first, int64_t end, int bands,
                            const double *nodata, struct totals totals) {
-    for (int64_t at = first * bands; at < end * bands; at += lanes_for(bands)) {
+    int64_t at = first * bands, block = (int64_t)BLOCK_ROWS * lanes_for(bands);
+    for (; sample_size(type) <= 2 && at + block <= end * bands; at += block)
+        add_small(data, type, at, lanes_for(bands), nodata, totals);
+    for (; at < end * bands; at += lanes_for(bands)) {
         int lanes = (int)LESSER(lanes_for(bands), end * bands - at);
 #pragma omp simd
         for (int lane = 0; lane < lanes; lane++) {
             double sample = sample_at(data, type, at + lane);
             int valid = sample_is_valid(sample, nodata[lane]);
-            double low = valid ? sample : INFINITY, high = valid ? sample : -INFINITY;
-            totals.least[lane] = LESSER(totals.least[lane], low);
-            totals.most[lane] = GREATER(totals.most[lane], high);
-            totals.sum[lane] += valid ? sample : 0;
-            totals.count[lane] += valid ? 1.0 : 0.0;
+            add_to_lane(totals, lane, valid ? sample : INFINITY, valid ? sample : -INFINITY,
+                        valid ? sample : 0, valid ? 1.0 : 0.0);
         }
     }
 }
 
 EVERYWHERE void add_run(const void *data, enum sample_type type, int64_t first, int64_t end, double nodata,
                         struct totals totals, int band) {
-    double least = totals.least[band], most = totals.most[band], sum = 0, count = 0;
+    double least = INFINITY, most = -INFINITY, sum = 0, count = 0;
 #pragma omp simd reduction(min : least) reduction(max : most) reduction(+ : sum, count)
     for (int64_t i = first; i < end; i++) {
         double sample = sample_at(data, type, i);
@@ -66,10 +111,7 @@ EVERYWHERE void add_run(const void *data, enum sample_type type, int64_t first, 
         sum += valid ? sample : 0;
         count += valid ? 1.0 : 0.0;
     }
-    totals.least[band] = least;
-    totals.most[band] = most;
-    totals.sum[band] += sum;
-    totals.count[band] += count;
+    add_to_lane(totals, band, least, most, sum, count);
 }
 
 EVERYWHERE void add_typed(const struct strip *strip, enum sample_type type, int64_t first, int64_t end,
@@ -140,7 +182,7 @@ static bool survey_strips(struct job *job, const struct survey *survey, struct e
     int64_t row_bytes = raster->width * raster->bands * sample_size(raster->type);
     int64_t step = ROUND_UP(DIVIDE_UP(STRIP_BYTES, row_bytes), raster->block_rows);
     step = LESSER(LESSER(step, DIVIDE_UP(STRIP_MAX_BYTES, row_bytes)), raster->height);
-    void *data = scope_alloc(&local, (size_t)step, (size_t)row_bytes, err);
+    void *data = device_pinned(job_task(job)->stream, &local, (size_t)step, (size_t)row_bytes, err);
     if (!data)
         return false;
     for (int64_t row = 0; row < raster->height; row += step) {

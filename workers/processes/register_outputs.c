@@ -130,7 +130,7 @@ static bool show_reference(const struct cube *cube, struct task *task, const str
                            const struct picture_part *shown, struct error *err) {
     SCOPED struct scope scope = {0};
     int step = cube_strip_rows(cube, 0);
-    void *data = scope_alloc(&scope, step, cube_row_bytes(cube), err);
+    void *data = device_pinned(task->stream, &scope, step, cube_row_bytes(cube), err);
     struct share own = team_share((struct sharing){team, cube->height, 1});
     for (int row = (int)own.first, end = row + (int)own.count; data && row < end; row += step) {
         struct strip strip = cube_strip(cube, LESSER(step, end - row), data);
