@@ -32,8 +32,9 @@ struct kpca_product {
      * in other rows' columns and its mirror image, the product then takes only one, and adds here what that
      * gives the other rows. Callers who share out the rows then make each tile once among them. */
     float *mirrored;
-    /* For the CPU, where the rows are all the columns: room for `kept_tiles` tiles of one triangle. A product
-     * leaves them there, and one that `has_kept` takes them from there. Its result is the same. */
+    /* Where the rows are all the columns: room for `kept_tiles` tiles, which on the CPU are some of one
+     * triangle, and on a GPU none or the whole square. A product leaves them there, and one that `has_kept`
+     * takes them from there. On the CPU its result is the same. */
     float *kept;
     int64_t kept_tiles;
     bool has_kept;
@@ -42,6 +43,10 @@ struct kpca_product {
 static inline int64_t kpca_triangle_tiles(int64_t order) {
     int64_t side = DIVIDE_UP(order, KPCA_TILE);
     return side * (side + 1) / 2;
+}
+
+static inline int64_t kpca_square_side(int64_t order) {
+    return ROUND_UP(order, KPCA_TILE);
 }
 
 /* `norms` is -gamma (|x|^2 + |y|^2). */

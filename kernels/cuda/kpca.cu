@@ -23,10 +23,11 @@ static __global__ void apply_kernel(kpca_kernel kernel, float *tile, int rows, i
     }
 }
 
-/* Fewer rows make wider tiles. */
+/* Fewer rows make wider tiles. Kept ones are whole rows. */
 static int tile_columns(const kpca_product &args) {
     int64_t most = TILE_SIZE / LESSER(args.rows.count, (int64_t)TILE_ROWS);
-    return (int)ROUND_UP(LESSER(most, args.columns.count), 32);
+    return (int)(args.kept_tiles ? kpca_square_side(args.columns.count)
+                                 : ROUND_UP(LESSER(most, args.columns.count), 32));
 }
 
 static void add_tile(stream *stream, const kpca_product &args, const float *norms, int64_t top, int64_t left,
@@ -34,10 +35,15 @@ static void add_tile(stream *stream, const kpca_product &args, const float *norm
     int m = (int)LESSER((int64_t)TILE_ROWS, args.rows.count - top);
     int stride = tile_columns(args), n = (int)LESSER((int64_t)stride, args.columns.count - left);
     const tall &in = args.vectors, &out = args.product;
-    cuda_dots(stream, points_part(args.rows, top, m), points_part(args.columns, left, n), tile, stride);
-    apply_kernel<<<dim3(DIVIDE_UP(n, THREADS), DIVIDE_UP(m, EACH)), THREADS, 0, cuda_of(stream)->handle>>>(
-        args.kernel, tile, m, n, stride, norms + top, norms + args.rows.count + left);
-    (void)cuda_check(stream, cudaGetLastError());
+    if (args.kept_tiles)
+        tile = args.kept + top * stride;
+    if (!args.kept_tiles || !args.has_kept) {
+        cuda_dots(stream, points_part(args.rows, top, m), points_part(args.columns, left, n), tile, stride);
+        apply_kernel<<<dim3(DIVIDE_UP(n, THREADS), DIVIDE_UP(m, EACH)), THREADS, 0,
+                       cuda_of(stream)->handle>>>(args.kernel, tile, m, n, stride, norms + top,
+                                                  norms + args.rows.count + left);
+        (void)cuda_check(stream, cudaGetLastError());
+    }
     gemm sum = {PRECISION_F32,
                 m,
                 in.columns,
@@ -54,7 +60,7 @@ static void add_tile(stream *stream, const kpca_product &args, const float *norm
 }
 
 static void multiply_in_tiles(stream *stream, const kpca_product &args) {
-    size_t tile_size = LESSER(args.rows.count, (int64_t)TILE_ROWS) * tile_columns(args);
+    size_t tile_size = args.kept_tiles ? 0 : LESSER(args.rows.count, (int64_t)TILE_ROWS) * tile_columns(args);
     float *tile =
         (float *)cuda_scratch(stream, sizeof *tile * (tile_size + args.rows.count + args.columns.count));
     if (!tile)
@@ -79,6 +85,8 @@ void cuda_kpca_product(stream *stream, const kpca_product *args) {
     kpca_product own = *args;
     own.rows = points_part(args->rows, first, end - first);
     own.product.data += first * own.product.stride;
+    if (args->kept_tiles)
+        own.kept += first * kpca_square_side(args->columns.count);
     if (args->half)
         kpca_fused(stream, own);
     else

@@ -3,32 +3,62 @@
 #include "kernels/cuda/svm_tile.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 
-enum { SUMS_AT_ONCE = 4, BLOCKS_A_PROCESSOR = 4, VOTE_THREADS = 64, NEAREST_SHARE = 4 * TILE };
+enum {
+    SUMS_AT_ONCE = 4,
+    OUTPUTS_AT_ONCE = SUMS_AT_ONCE * TILE_THREADS / TILE,
+    BLOCKS_A_PROCESSOR = 4,
+    VOTE_THREADS = 64,
+    NEAREST_SHARE = 4 * TILE
+};
 
-/* Each thread carries a query's running sums of a quarter of the outputs, over a group's vectors in the tile
- * that starts at `first`. They are added in order, so where the tiles start does not matter. */
-static __device__ __forceinline__ void add_group(const svm_sums &args, const double (*values)[TILE],
-                                                 int first, int group) {
-    int lane = threadIdx.x % TILE, query = blockIdx.x * TILE + lane;
+/* Of a tile: its kernel values, and its vectors' weights in the outputs in hand. */
+struct factors {
+    float values[TILE][TILE];
+    alignas(16) double weights[TILE][OUTPUTS_AT_ONCE + 2];
+};
+
+/* Adds a group's vectors in the tile that starts at `first`. A thread carries a query's sums of a few
+ * outputs. They are added in order, so where the tiles start does not matter. */
+static __device__ __forceinline__ void add_group(const svm_sums &args, const factors &tile, int first,
+                                                 int group, int first_output) {
+    int lane = threadIdx.x % TILE, query = blockIdx.x * TILE + lane, part = threadIdx.x / TILE * SUMS_AT_ONCE;
     int begin = svm_group_start(&args, group) - first,
         end = min(svm_group_start(&args, group + 1) - first, TILE);
-    int64_t count = args.queries.count;
-    double *sums = args.sums + (int64_t)group * args.outputs * count + query;
-    for (int output = threadIdx.x / TILE * SUMS_AT_ONCE; output < args.outputs && query < count;
-         output += TILE_THREADS / TILE * SUMS_AT_ONCE) {
-        const double *weights[SUMS_AT_ONCE];
-        double own[SUMS_AT_ONCE];
-        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) {
-            weights[k] =
-                args.weights + (int64_t)min(output + k, args.outputs - 1) * args.vectors.count + first;
-            own[k] = begin < 0 && output + k < args.outputs ? sums[(output + k) * count] : 0;
-        }
+    int64_t count = args.queries.count, output = first_output + part;
+    if (output >= args.outputs || query >= count)
+        return;
+    double own[SUMS_AT_ONCE], *sums = args.sums + ((int64_t)group * args.outputs + output) * count + query;
+    UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) own[k] =
+        begin < 0 && output + k < args.outputs ? sums[k * count] : 0;
 #pragma unroll 4
-        for (int i = max(begin, 0); i < end; i++)
-            UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) own[k] += __ldg(weights[k] + i) * values[i][lane];
-        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) if (output + k < args.outputs)
-            sums[(output + k) * count] = own[k];
+    for (int i = max(begin, 0); i < end; i++)
+        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) own[k] +=
+            tile.weights[i][part + k] * tile.values[i][lane];
+    UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) if (output + k < args.outputs) sums[k * count] = own[k];
+}
+
+/* Adds the tile to every group that it meets, from `group` on. Returns the first that is not finished. */
+static __device__ __forceinline__ int add_tile(const svm_sums &args, factors &tile, int first, int group,
+                                               int end_group) {
+    int next = group, vector = first + threadIdx.x % TILE;
+    for (int output = 0; output < args.outputs; output += OUTPUTS_AT_ONCE) {
+        double weights[SUMS_AT_ONCE];
+        int64_t part = threadIdx.x / TILE * SUMS_AT_ONCE;
+        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) weights[k] =
+            vector < args.vectors.count && output + part + k < args.outputs
+                ? args.weights[(output + part + k) * args.vectors.count + vector]
+                : 0;
+        __syncthreads();
+        UNROLLED for (int k = 0; k < SUMS_AT_ONCE; k++) tile.weights[threadIdx.x % TILE][part + k] =
+            weights[k];
+        __syncthreads();
+        for (next = group; next < end_group; next++) {
+            add_group(args, tile, first, next, output);
+            if (svm_group_start(&args, next + 1) > first + TILE)
+                break;
+        }
     }
+    return next;
 }
 
 /* Sixteen threads measure each query. */
@@ -46,7 +76,7 @@ static __device__ __forceinline__ void measure_queries(const svm_sums &args, flo
 
 /* blockIdx.y picks some groups, whose vectors share tiles. */
 static __global__ void __launch_bounds__(TILE_THREADS) sums_kernel(const __grid_constant__ svm_sums args) {
-    __shared__ double values[TILE][TILE];
+    __shared__ factors tile;
     __shared__ float squares[TILE];
     int group = args.groups * blockIdx.y / gridDim.y, end_group = args.groups * (blockIdx.y + 1) / gridDim.y;
     const svm_kernel kernel = {args.squares ? SVM_LINEAR : args.kernel.kind, args.kernel.gamma,
@@ -59,20 +89,15 @@ static __global__ void __launch_bounds__(TILE_THREADS) sums_kernel(const __grid_
             tile_terms(kernel, args.vectors, first, args.queries, blockIdx.x * TILE, terms);
             UNROLLED for (int i = 0; i < 16; i++) {
                 int row = threadIdx.x / 16 * 4 + i / 4, column = threadIdx.x % 16 * 4 + i % 4;
-                values[row][column] =
+                tile.values[row][column] =
                     args.squares
                         ? svm_value_from_product(kernel.gamma, terms[i / 4][i % 4],
                                                  squares[column] +
                                                      args.squares[min(first + row, args.vectors.count - 1)])
                         : svm_kernel_value(&kernel, terms[i / 4][i % 4]);
             }
-            __syncthreads();
         }
-        for (; group < end_group; group++) {
-            add_group(args, values, first, group);
-            if (svm_group_start(&args, group + 1) > first + TILE)
-                break;
-        }
+        group = add_tile(args, tile, first, group, end_group);
     }
 }
 

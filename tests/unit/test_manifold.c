@@ -17,7 +17,7 @@ static double squared_distance(const float *points, struct tall layout, int64_t 
 
 struct product_case {
     int count, bands, width, first, rows, degree, parts;
-    bool half;
+    bool half, keeps; /* one that keeps its tiles is run twice */
 };
 
 static void product_case(struct trial *trial, const void *parameters) {
@@ -28,11 +28,18 @@ static void product_case(struct trial *trial, const void *parameters) {
     double gamma = 1. / shape->bands, tolerance = shape->half ? 1e-3 : 1e-5;
     float *out =
         trial_output(trial, SAMPLE_F32, shape->rows * shape->width, NULL, (struct tolerance){tolerance, 0});
-    for (int part = 0; part < shape->parts; part++)
+    struct error err;
+    int64_t side = kpca_square_side(shape->count),
+            tiles = shape->keeps ? DIVIDE_UP(side * side, KPCA_TILE_FLOATS) : 0;
+    float *kept = DEVICE_NEW(trial->stream, trial->scope, float, tiles *KPCA_TILE_FLOATS, &err);
+    for (int call = 0; call < shape->parts * (1 + shape->keeps); call++) {
+        if (call == shape->parts)
+            device_zero(trial->stream, out, sizeof *out * shape->rows * shape->width);
         DEVICE_RUN(trial->stream, kpca_product, {gamma, 0.5, shape->degree},
                    points_part(points, shape->first, shape->rows), points, vectors,
                    {out, shape->width, shape->width}, shape->first % KPCA_TILE ? -1 : shape->first,
-                   shape->half, part, .parts = shape->parts);
+                   shape->half, call % shape->parts, shape->parts, NULL, kept, tiles, call >= shape->parts);
+    }
     const float *result = trial_read(trial, out);
     for (int64_t i = 0; i < shape->rows; i += 1 + shape->rows / 100) {
         double sums[64] = {0};
@@ -53,11 +60,12 @@ static void product_case(struct trial *trial, const void *parameters) {
 static void test_kernel_product(void **state) {
     (void)state;
     const struct product_case cases[] = {
-        {1, 1, 1, 0, 1, 0, 1, true},         {900, 200, 32, 0, 900, 0, 1, true},
-        {1100, 7, 10, 256, 512, 0, 3, true}, {700, 224, 64, 5, 333, 0, 2, true},
-        {300, 256, 33, 0, 300, 0, 1, true},  {300, 101, 4, 256, 44, 0, 5, true},
-        {300, 150, 4, 0, 300, 0, 1, true},   {4300, 9, 32, 1024, 768, 0, 2, false},
-        {8300, 2, 4, 0, 8300, 0, 1, false},  {600, 300, 12, 0, 600, 3, 1, false},
+        {1, 1, 1, 0, 1, 0, 1, .half = true},         {900, 200, 32, 0, 900, 0, 1, .half = true},
+        {1100, 7, 10, 256, 512, 0, 3, .half = true}, {700, 224, 64, 5, 333, 0, 2, .half = true},
+        {300, 256, 33, 0, 300, 0, 1, .half = true},  {300, 101, 4, 256, 44, 0, 5, .half = true},
+        {300, 150, 4, 0, 300, 0, 1, .half = true},   {4300, 9, 32, 1024, 768, 0, 2, .half = false},
+        {8300, 2, 4, 0, 8300, 0, 1, .half = false},  {600, 300, 12, 0, 600, 3, 1, .half = false},
+        {777, 30, 8, 0, 777, 0, 2, .keeps = true},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_backends_agree(product_case, &cases[i]);

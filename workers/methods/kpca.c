@@ -153,17 +153,40 @@ static bool check_half(struct task *task, const struct eigen_problem *problem, c
     return team_broadcast(team, holds, sizeof *holds, err);
 }
 
-/* One CPU keeps the matrix between passes, or as much as memory can spare. Keeping a
- * small part, or tiles that are cheap to make, would save less than the memory costs. */
-static bool keep_tiles(struct stream *stream, struct scope *scope, struct kpca_product *product,
-                       struct error *err) {
-    int64_t tiles = kpca_triangle_tiles(product->columns.count);
+/* A GPU keeps the whole matrix, if that takes a sixteenth of its memory. */
+static int64_t tiles_for_gpu(const struct device_info *device, int64_t order) {
+    int64_t side = kpca_square_side(order);
+    return (int64_t)sizeof(float) * side * side <= device->memory / 16
+               ? DIVIDE_UP(side * side, KPCA_TILE_FLOATS)
+               : 0;
+}
+
+/* A CPU keeps as much as memory can spare. Keeping a small part, or tiles that are cheap to make, would save
+ * less than the memory costs. */
+static int64_t tiles_for_cpu(const struct stream *stream, struct points points) {
+    int64_t tiles = kpca_triangle_tiles(points.count);
     int64_t room = device_spare_host_bytes(stream) / (int64_t)sizeof(float) / KPCA_TILE_FLOATS;
-    if (4 * room < tiles || product->columns.values.columns < KEPT_LEAST_BANDS)
-        return true;
-    product->kept_tiles = LESSER(room, tiles);
-    product->kept = DEVICE_NEW(stream, scope, float, product->kept_tiles *KPCA_TILE_FLOATS, err);
-    return product->kept;
+    return 4 * room < tiles || points.values.columns < KEPT_LEAST_BANDS ? 0 : LESSER(room, tiles);
+}
+
+/* Keeps the float32 matrix between passes, except on ranks, which are on no meter. A guess would then cost
+ * more than a pass. The answer must not depend on how much a CPU can spare. */
+static bool keep_tiles(struct stream *stream, struct scope *scope, struct eigen_problem *problem,
+                       struct error *err) {
+    struct kpca_product *product = &((struct matrix *)problem->context)->product;
+    struct points points = product->columns;
+    bool is_alone = !problem->rows.team, on_gpu = is_alone && stream->device.capability > 0;
+    product->has_kept = false;
+    product->kept_tiles = on_gpu     ? tiles_for_gpu(&stream->device, points.count)
+                          : is_alone ? tiles_for_cpu(stream, points)
+                                     : 0;
+    problem->has_costly_passes =
+        on_gpu ? !product->kept_tiles : kpca_triangle_tiles(points.count) > MOST_KEPT_TILES;
+    problem->has_quick_passes &= !problem->has_costly_passes;
+    if (is_alone && !problem->has_costly_passes && (on_gpu || points.values.columns >= KEPT_LEAST_BANDS))
+        problem->guess = NULL;
+    return !product->kept_tiles ||
+           (product->kept = DEVICE_NEW(stream, scope, float, product->kept_tiles *KPCA_TILE_FLOATS, err));
 }
 
 static bool solve_iteratively(struct task *task, const struct fitting *fitting, struct points points,
@@ -180,15 +203,16 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         {model->kernel, points_part(points, own.first, own.count), points, .diagonal = own.first},
         rows,
         team_size(rows.team) > 1 && gpus == 0};
-    bool may_keep = !rows.team && gpus == 0; /* ranks are on no meter */
-    if (may_keep && !keep_tiles(task->stream, &scope, &matrix.product, err))
-        return false;
-    /* A guess costs more than a pass over kept tiles. The answer must not depend on how many are kept. */
-    bool is_keepable = kpca_triangle_tiles(points.count) <= MOST_KEPT_TILES;
-    bool guesses = points.count > SMALL && !(may_keep && is_keepable && model->bands >= KEPT_LEAST_BANDS);
-    struct eigen_problem problem = {
-        rows,    count,           multiply,           guesses ? guess : NULL,
-        &matrix, .centred = true, request->tolerance, .most_passes = request->most_passes};
+    struct eigen_problem problem = {rows,
+                                    count,
+                                    multiply,
+                                    points.count > SMALL ? guess : NULL,
+                                    &matrix,
+                                    .centred = true,
+                                    request->tolerance,
+                                    .most_passes = request->most_passes,
+                                    .has_quick_passes =
+                                        !rows.team && gpus > 0 && points.count <= EIGEN_QUICK_ORDER};
     model->half = matrix.product.half = fitting->device.capability > 0 && !request->never_half &&
                                         model->kernel.degree == 0 && points.count > SMALL &&
                                         model->bands <= KPCA_HALF_MAX_BANDS &&
@@ -197,7 +221,6 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
         /* Eigenvalues near the rounding's own may keep it from converging. */
         struct eigen_problem brief = problem;
         brief.gives_up = true;
-        brief.has_quick_passes = !rows.team && points.count <= EIGEN_QUICK_ORDER;
         brief.most_passes = LESSER(request->most_passes, 20 + count / 4);
         bool holds = false;
         if (!eigenpairs_find(task, &brief, pairs, err) || !check_half(task, &problem, pairs, &holds, err))
@@ -209,9 +232,8 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
     }
     /* More passes do not help where the kernel's entries differ by little more than their rounding. */
     double spread = model->kernel.gamma * fitting->variance;
-    problem.has_costly_passes = !is_keepable;
     problem.gives_up = spread < FLAT_SPREAD && model->kernel.degree != 1;
-    return eigenpairs_find(task, &problem, pairs, err) &&
+    return keep_tiles(task->stream, &scope, &problem, err) && eigenpairs_find(task, &problem, pairs, err) &&
            (pairs->converged ||
             FAIL(err, ERROR_INPUT, "gamma",
                  "The eigensolver did not converge: with a gamma of %.3g, the kernel finds all pixels nearly "
