@@ -13,16 +13,19 @@ enum {
 struct planes {
     float *values;
     int width, height, count;
-    int row_mask;   /* row y is kept at y & row_mask: -1, or less than a power of two for a moving window */
     int64_t stride; /* from plane to plane */
 };
 
 EVERYWHERE int64_t planes_place(const struct planes *planes, int plane, int x, int y) {
-    return plane * planes->stride + (int64_t)(y & planes->row_mask) * planes->width + x;
+    return plane * planes->stride + (int64_t)y * planes->width + x;
+}
+
+EVERYWHERE bool image_holds(int width, int height, struct point at) {
+    return at.x >= 0 && at.y >= 0 && at.x < width && at.y < height;
 }
 
 EVERYWHERE bool planes_hold(const struct planes *planes, struct point at) {
-    return at.x >= 0 && at.y >= 0 && at.x < planes->width && at.y < planes->height;
+    return image_holds(planes->width, planes->height, at);
 }
 
 enum interpolation { INTERPOLATION_NEAREST, INTERPOLATION_BILINEAR, INTERPOLATION_CUBIC };
@@ -52,8 +55,52 @@ static inline struct filter filter_for(enum interpolation kind, const struct aff
     return filter;
 }
 
-/* Interpolates `count` planes from `first`. A result is no-data just where the pixel under `at` is. Other
- * no-data pixels are left out and the weights rescaled; if too little weight is left, that pixel stands. */
+/* The pixels that a filter takes in around a position. Places count from the pixel under that position. */
+struct footprint {
+    enum interpolation kind;
+    int left, right, top, bottom;
+    float x, y, per_x, per_y;
+    float least; /* weight */
+};
+
+EVERYWHERE struct footprint footprint_at(struct filter filter, int width, int height, struct point at) {
+    int column = (int)at.x, row = (int)at.y;
+    float x = (float)(at.x - column) - 0.5F, y = (float)(at.y - row) - 0.5F;
+    float reach_x = filter_radius(filter.kind) * filter.stretch_x,
+          reach_y = filter_radius(filter.kind) * filter.stretch_y;
+    struct footprint footprint = {filter.kind,
+                                  GREATER(-(int)(reach_x - x), -column),
+                                  LESSER((int)(reach_x + x), width - 1 - column),
+                                  GREATER(-(int)(reach_y - y), -row),
+                                  LESSER((int)(reach_y + y), height - 1 - row),
+                                  x,
+                                  y,
+                                  1 / filter.stretch_x,
+                                  1 / filter.stretch_y,
+                                  0.2F * LESSER(filter.stretch_x, width) * LESSER(filter.stretch_y, height)};
+    return footprint;
+}
+
+/* The weights of four columns from `dx` on. */
+EVERYWHERE void footprint_across(const struct footprint *around, int dx, float weights[4]) {
+    VECTORISED for (int i = 0; i < 4; i++) {
+        float weight = filter_weight(around->kind, ((float)(dx + i) - around->x) * around->per_x);
+        weights[i] = dx + i <= around->right ? weight : 0;
+    }
+}
+
+EVERYWHERE float footprint_down(const struct footprint *around, int dy) {
+    return filter_weight(around->kind, ((float)dy - around->y) * around->per_y);
+}
+
+/* A result is no-data just where the pixel under the position is. Other no-data pixels are left out of `sum`
+ * and `weight`; if too little weight is left, that pixel stands. */
+EVERYWHERE float footprint_result(const struct footprint *around, float under, float sum, float weight) {
+    float mean = sum / weight;
+    return (weight > around->least) & (under == under) ? mean : under;
+}
+
+/* Interpolates `count` planes from `first`. */
 EVERYWHERE void planes_sample(const struct planes *planes, int first, int count, struct point at,
                               struct filter filter, float out[PLANES_AT_ONCE]) {
     for (int k = 0; k < PLANES_AT_ONCE; k++)
@@ -68,22 +115,12 @@ EVERYWHERE void planes_sample(const struct planes *planes, int first, int count,
     }
     if (!any || filter.kind == INTERPOLATION_NEAREST)
         return;
-    float x = (float)(at.x - column) - 0.5F, y = (float)(at.y - row) - 0.5F;
-    float reach_x = filter_radius(filter.kind) * filter.stretch_x, per_x = 1 / filter.stretch_x;
-    float reach_y = filter_radius(filter.kind) * filter.stretch_y, per_y = 1 / filter.stretch_y;
-    int left = GREATER(-(int)(reach_x - x), -column),
-        right = LESSER((int)(reach_x + x), planes->width - 1 - column);
-    int top = GREATER(-(int)(reach_y - y), -row),
-        bottom = LESSER((int)(reach_y + y), planes->height - 1 - row);
-    float sums[PLANES_AT_ONCE][4] = {{0}}, totals[PLANES_AT_ONCE][4] = {{0}};
-    for (int dx = left; dx <= right; dx += 4) {
-        float across[4];
-        VECTORISED for (int i = 0; i < 4; i++) {
-            float weight = filter_weight(filter.kind, ((float)(dx + i) - x) * per_x);
-            across[i] = dx + i <= right ? weight : 0;
-        }
-        for (int dy = top; dy <= bottom; dy++) {
-            float down = filter_weight(filter.kind, ((float)dy - y) * per_y);
+    struct footprint around = footprint_at(filter, planes->width, planes->height, at);
+    float sums[PLANES_AT_ONCE][4] = {{0}}, totals[PLANES_AT_ONCE][4] = {{0}}, across[4];
+    for (int dx = around.left; dx <= around.right; dx += 4) {
+        footprint_across(&around, dx, across);
+        for (int dy = around.top; dy <= around.bottom; dy++) {
+            float down = footprint_down(&around, dy);
             const float *values = planes->values + planes_place(planes, first, column + dx, row + dy);
             UNROLLED for (int k = 0; k < PLANES_AT_ONCE; k++) if (k < count) {
                 VECTORISED for (int i = 0; i < 4; i++) {
@@ -95,12 +132,9 @@ EVERYWHERE void planes_sample(const struct planes *planes, int first, int count,
             }
         }
     }
-    float least = 0.2F * LESSER(filter.stretch_x, planes->width) * LESSER(filter.stretch_y, planes->height);
-    UNROLLED for (int k = 0; k < PLANES_AT_ONCE; k++) {
-        float total = (totals[k][0] + totals[k][1]) + (totals[k][2] + totals[k][3]);
-        if (total > least && !isnan(out[k]))
-            out[k] = ((sums[k][0] + sums[k][1]) + (sums[k][2] + sums[k][3])) / total;
-    }
+    UNROLLED for (int k = 0; k < PLANES_AT_ONCE; k++) out[k] =
+        footprint_result(&around, out[k], (sums[k][0] + sums[k][1]) + (sums[k][2] + sums[k][3]),
+                         (totals[k][0] + totals[k][1]) + (totals[k][2] + totals[k][3]));
 }
 
 /* Adds rows of pixels to planes that began as zeros and are `shrink` times smaller, as the means of squares.

@@ -54,8 +54,8 @@ static void test_fft(void **state) {
 
 static struct planes random_planes(struct trial *trial, int width, int height, int count) {
     int64_t size = (int64_t)width * height, all = size * count + PLANES_SLACK;
-    return (struct planes){
-        input_floats(trial, random_floats(trial, all, true), all), width, height, count, -1, size};
+    return (struct planes){input_floats(trial, random_floats(trial, all, true), all), width, height, count,
+                           size};
 }
 
 /* Rows come in two strips that cut through a shrunken pixel. */
@@ -70,8 +70,7 @@ static void pyramid_case(struct trial *trial, const void *parameters) {
         pixels[2 * i] = i % WIDTH < 30 && i / WIDTH < 27 ? 9 : pixels[2 * i];
     }
     static const float zeros[2 * PIXELS];
-    struct planes planes = {
-        trial_output(trial, SAMPLE_F32, 2 * size, zeros, CLOSE), width, height, 2, -1, size};
+    struct planes planes = {trial_output(trial, SAMPLE_F32, 2 * size, zeros, CLOSE), width, height, 2, size};
     float *source = input_floats(trial, pixels, 2L * PIXELS);
     const uint8_t *mask = trial_input(trial, valid, PIXELS);
     for (int64_t row = 0; row <= CUT; row += CUT)
@@ -80,7 +79,7 @@ static void pyramid_case(struct trial *trial, const void *parameters) {
     struct fills fills;
     struct error err;
     struct row_extent *rows = trial_output(trial, SAMPLE_I32, 3L * height, NULL, EXACTLY);
-    struct planes half = {NULL, DIVIDE_UP(width, 2), DIVIDE_UP(height, 2), 2, .row_mask = -1};
+    struct planes half = {NULL, DIVIDE_UP(width, 2), DIVIDE_UP(height, 2), .count = 2};
     half.stride = (int64_t)half.width * half.height;
     half.values = output_floats(trial, 2 * half.stride, CLOSE);
     DEVICE_RUN(trial->stream, planes_sample, planes, 37,

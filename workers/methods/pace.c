@@ -73,8 +73,8 @@ static bool resampling_open(struct trial_run *self, struct error *err) {
     int64_t size = (int64_t)SIDE * SIDE;
     struct affine turn = affine_similarity(0.9, 0.1, (struct point){SIDE / 2., SIDE / 2.},
                                            (struct point){SIDE / 2., SIDE / 2.});
-    struct planes window = {
-        zeros(self, size * PLANES + PLANES_SLACK, sizeof(float), err), SIDE, SIDE, PLANES, -1, size};
+    struct row_window window = {zeros(self, size * PLANES + RESAMPLE_SLACK, sizeof(float), err), SIDE, SIDE,
+                                PLANES, -1};
     self->written = SCOPE_NEW(self->scope, float, size *PLANES, err);
     self->work = (double)size;
     self->resample = (struct resample){window,
@@ -83,13 +83,13 @@ static bool resampling_open(struct trial_run *self, struct error *err) {
                                        .width = SIDE,
                                        .rows = SIDE,
                                        .out = zeros(self, size * PLANES, sizeof(float), err)};
-    return window.values && self->written && self->resample.out;
+    return window.samples && self->written && self->resample.out;
 }
 
 /* A GPU's rows come back to the host, and one thread then writes them: the copy stands for that. */
 static void resampling_step(const struct trial_run *self) {
-    const struct planes *window = &self->resample.window;
-    size_t bytes = sizeof(float) * window->stride * window->count;
+    const struct row_window *window = &self->resample.window;
+    size_t bytes = sizeof(float) * window->width * window->height * window->bands;
     self->stream->backend->resample(self->stream, &self->resample);
     if (self->is_gpu)
         device_copy(self->stream, self->written, self->resample.out, bytes);

@@ -128,7 +128,7 @@ static bool allocate(struct stream *stream, struct scope *scope, const struct py
     for (;; width = DIVIDE_UP(width, 2), height = DIVIDE_UP(height, 2)) {
         int64_t size = (int64_t)width * height;
         float *values = DEVICE_NEW(stream, scope, float, size *count + PLANES_SLACK, err);
-        pyramid->levels[pyramid->level_count++] = (struct planes){values, width, height, count, -1, size};
+        pyramid->levels[pyramid->level_count++] = (struct planes){values, width, height, count, size};
         if (!values || GREATER(width, height) <= COARSEST_SIDE)
             return values;
     }

@@ -7,7 +7,7 @@ struct run {
     const struct resampling *job;
     struct task *task;
     struct share rows; /* of the output */
-    int64_t allowance;
+    int64_t allowance, window_pixels;
     int strip_rows, strips;
     bool upward; /* the strips go from the bottom, so that the source is still read from the top */
     int read_rows;
@@ -55,17 +55,17 @@ static struct share rows_needed(const struct run *run, struct share strip) {
 }
 
 /* Sizes the window, with as many bands as the allowance holds. */
-static bool plan_window(struct run *run, struct planes *window, struct error *err) {
+static bool plan_window(struct run *run, struct row_window *window, struct error *err) {
     const struct resampling *job = run->job;
     const struct cube *cube = job->cube;
     int64_t rows = 1, allowance = run->allowance;
     for (int i = 0; i < run->strips; i++)
         while (rows < rows_needed(run, strip_of(run, i)).count)
             rows *= 2;
-    int64_t stride = LESSER(rows, cube->height) * cube->width,
+    int64_t stride = run->window_pixels = LESSER(rows, cube->height) * cube->width,
             bands = allowance / (stride * output_size(job));
-    *window = (struct planes){NULL,          cube->width, cube->height, (int)LESSER(bands, cube->bands),
-                              (int)rows - 1, stride};
+    *window =
+        (struct row_window){NULL, cube->width, cube->height, (int)LESSER(bands, cube->bands), (int)rows - 1};
     return bands > 0 ||
            FAIL(err, ERROR_TOO_LARGE, job->field,
                 "At this angle and scale, resampling would hold %.1f GB of one band at once; the limit is "
@@ -76,19 +76,19 @@ static bool plan_window(struct run *run, struct planes *window, struct error *er
 static bool open_buffers(struct run *run, struct scope *scope, struct error *err) {
     const struct resampling *job = run->job;
     struct stream *stream = run->task->stream;
-    struct planes *window = &run->resample.window;
+    struct row_window *window = &run->resample.window;
     struct bend *bend = &run->resample.route.bend;
     if (bend->nodes &&
         !(bend->nodes = device_upload(stream, scope, bend->nodes, BEND_NODES, sizeof *bend->nodes, err)))
         return false;
-    window->values =
-        device_alloc(stream, scope, window->stride * window->count + PLANES_SLACK, output_size(job), err);
+    window->samples = device_alloc(stream, scope, run->window_pixels * window->bands + RESAMPLE_SLACK,
+                                   output_size(job), err);
     run->coding = device_upload(stream, scope, job->cube->coding, job->cube->bands, sizeof *run->coding, err);
-    bool opened = window->values && run->coding;
+    bool opened = window->samples && run->coding;
     for (int i = 0; opened && i < 2; i++)
         opened =
             device_staging(stream, scope, run->read_rows * cube_row_bytes(job->cube), &run->inputs[i], err) &&
-            device_staging(stream, scope, output_size(job) * window->count * run->strip_rows * job->width,
+            device_staging(stream, scope, output_size(job) * window->bands * run->strip_rows * job->width,
                            &run->outputs[i], err);
     return opened;
 }
@@ -118,7 +118,7 @@ static bool move_bands(struct run *run, int first_band, struct error *err) {
     const struct resampling *job = run->job;
     struct stream *stream = run->task->stream;
     struct resample *resample = &run->resample;
-    int bands = resample->window.count = LESSER(resample->window.count, job->cube->bands - first_band);
+    int bands = resample->window.bands = LESSER(resample->window.bands, job->cube->bands - first_band);
     struct resampled_rows ready = {0};
     struct marker *made = NULL;
     run->loaded = 0;
@@ -174,7 +174,7 @@ bool resampling_run(struct task *task, const struct team *team, const struct res
     run.strips = (int)DIVIDE_UP(run.rows.count, run.strip_rows);
     if (!plan_window(&run, &run.resample.window, err) || !open_buffers(&run, &scope, err))
         return false;
-    for (int band = 0; band < cube->bands; band += run.resample.window.count)
+    for (int band = 0; band < cube->bands; band += run.resample.window.bands)
         if (!move_bands(&run, band, err))
             return false;
     for (int i = 0; i < 2; i++)
