@@ -22,6 +22,7 @@ foreach name : [
   'probe',
   'reduction',
   'registration',
+  'resample',
   'sandbox',
   'spectra',
   'svm',

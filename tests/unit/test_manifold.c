@@ -15,6 +15,39 @@ static double squared_distance(const float *points, struct tall layout, int64_t 
     return sum;
 }
 
+/* Gathers the points backwards, and turns them into planes in which every seventh is not valid. */
+static void points_case(struct trial *trial, const void *parameters) {
+    enum { COUNT = 1301, COLUMNS = 35 };
+    (void)parameters;
+    float *x;
+    struct points points = random_points(trial, COUNT, COLUMNS, 1, &x);
+    struct points gathered = {
+        {trial_output(trial, SAMPLE_F32, COUNT * COLUMNS, NULL, EXACTLY), COLUMNS, COLUMNS}, COUNT};
+    int32_t indices[COUNT];
+    uint8_t valid[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        indices[i] = COUNT - 1 - i, valid[i] = i % 7 != 0;
+    const double *terms = trial_random(trial, SAMPLE_F64, 2 * COLUMNS, -1, 1),
+                 *on_device = trial_input(trial, terms, sizeof *terms * 2 * COLUMNS);
+    float *planes = trial_output(trial, SAMPLE_F32, COUNT * COLUMNS, NULL, (struct tolerance){1e-6, 0});
+    DEVICE_RUN(trial->stream, points_gather, points.values, trial_input(trial, indices, sizeof indices),
+               gathered);
+    DEVICE_RUN(trial->stream, points_planes, gathered, on_device, on_device + COLUMNS,
+               trial_input(trial, valid, sizeof valid), planes);
+    const float *found = trial_read(trial, planes);
+    for (int at = 0; at < COUNT * COLUMNS; at++) {
+        int k = at / COUNT, i = at % COUNT;
+        assert_true(valid[i] ? fabs(found[at] - x[indices[i] * points.values.stride + k] * terms[k] -
+                                    terms[COLUMNS + k]) < 1e-6
+                             : isnan(found[at]));
+    }
+}
+
+static void test_points(void **state) {
+    (void)state;
+    assert_backends_agree(points_case, NULL);
+}
+
 struct product_case {
     int count, bands, width, first, rows, degree, parts;
     bool half, keeps; /* one that keeps its tiles is run twice */
@@ -175,7 +208,7 @@ static void test_paths(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_kernel_product),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_points), cmocka_unit_test(test_kernel_product),
                                        cmocka_unit_test(test_neighbours), cmocka_unit_test(test_paths)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -210,8 +210,45 @@ static void log_polar_case(struct trial *trial, const void *parameters) {
     }
 }
 
+static void waves_case(struct trial *trial, const void *parameters) {
+    (void)parameters;
+    enum { SIDE = 64, SIZE = SIDE * SIDE };
+    float *waves = output_floats(trial, FRACTIONAL_LAYERS * SIZE, CLOSE);
+    DEVICE_RUN(trial->stream, fractional_waves, waves, SIDE);
+    const float *found = trial_read(trial, waves);
+    for (int i = 0; i < FRACTIONAL_LAYERS * SIZE; i++) {
+        int layer = i / SIZE, row = i % SIZE / SIDE;
+        double angle = 2 * M_PI * (row % (SIDE / 2)) * (i % SIDE) / SIDE / pow(FRACTIONAL_ZOOM, layer);
+        assert_true(fabs(found[i] - (row < SIDE / 2 ? cos(angle) : sin(angle))) < 1e-5);
+    }
+}
+
+/* Each plane adds a unit number, whose angle is the difference of the pair's. */
+static void cross_power_case(struct trial *trial, const void *parameters) {
+    (void)parameters;
+    enum { SIDE = 64, PAIRS = 2, PLANES = 3 };
+    int64_t size = fft_spectrum_size(SIDE), count = size * 4 * PAIRS * PLANES;
+    const struct complex_float *spectra = (void *)random_floats(trial, count, false);
+    struct complex_float *out = (void *)output_floats(trial, size * 2 * PAIRS, CLOSE);
+    DEVICE_RUN(trial->stream, cross_power, (void *)input_floats(trial, (const float *)spectra, count), out,
+               SIDE, PAIRS, PLANES);
+    const struct complex_float *found = trial_read(trial, out);
+    for (int64_t i = 0; i < PAIRS * size; i++) {
+        double real = 0, imaginary = 0;
+        for (int k = 0; k < PLANES; k++) {
+            const struct complex_float *a = spectra + (i / size * 2 * PLANES + k) * size + i % size,
+                                       *b = a + PLANES * size;
+            double angle = atan2f(b->imaginary, b->real) - atan2f(a->imaginary, a->real);
+            real += cos(angle), imaginary += sin(angle);
+        }
+        assert_true(hypot(found[i].real - real, found[i].imaginary - imaginary) < 1e-4);
+    }
+}
+
 static void test_log_polar(void **state) {
     (void)state;
+    assert_backends_agree(waves_case, NULL);
+    assert_backends_agree(cross_power_case, NULL);
     assert_backends_agree(log_polar_case, NULL);
 }
 
