@@ -75,6 +75,11 @@ EVERYWHERE float exp_negative(float x) {
 #endif
 }
 
+/* exp(-gamma |x - y|^2) from x.y and `norms`, which is -gamma (|x|^2 + |y|^2). An overflow gives about 0. */
+EVERYWHERE float gaussian_from_dot(float dot, float norms, float gamma) {
+    return exp_negative(clamp_float(2 * gamma * dot + norms, -60, 0));
+}
+
 /* On a GPU it is as precise as a half. */
 EVERYWHERE float tanh_fast(float x) {
 #ifdef __CUDA_ARCH__

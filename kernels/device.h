@@ -81,8 +81,8 @@ void *device_upload(struct stream *stream, struct scope *scope, const void *host
 const void *device_view(struct stream *stream, struct scope *scope, const void *host, size_t count,
                         size_t size, struct error *err);
 
-/* Uninitialised host memory that the device copies at full speed. It is kept between jobs, so it costs no
- * page faults. */
+/* Uninitialised host memory that the device copies at full speed. A GPU's worker keeps it between jobs, which
+ * saves its page faults. */
 void *device_pinned(struct stream *stream, struct scope *scope, size_t count, size_t size, struct error *err);
 
 /* A pinned host buffer and its twin on the device. On the CPU they are the same memory. */

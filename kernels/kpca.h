@@ -48,9 +48,3 @@ static inline int64_t kpca_triangle_tiles(int64_t order) {
 static inline int64_t kpca_square_side(int64_t order) {
     return ROUND_UP(order, KPCA_TILE);
 }
-
-/* `norms` is -gamma (|x|^2 + |y|^2). */
-EVERYWHERE float kpca_gaussian(float dot, float norms, float gamma) {
-    float exponent = 2 * gamma * dot + norms;
-    return exp_negative(exponent < 0 ? exponent : 0);
-}

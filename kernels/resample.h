@@ -126,7 +126,7 @@ EVERYWHERE int64_t resample_items(const struct resample *args) {
     return band_runs(args->width, args->rows, args->window.bands);
 }
 
-/* Interpolates `bands`, a constant, from `first` on, as planes_sample would. Those past the window's last are
+/* Interpolates `bands`, a constant, from `first` on. Those past the window's last are
  * to be ignored. */
 EVERYWHERE void resample_bands(const struct resample *args, struct point at, int first, int bands,
                                float out[RESAMPLE_BANDS]) {

@@ -26,11 +26,6 @@ EVERYWHERE float svm_kernel_value(const struct svm_kernel *kernel, float sum) {
     return kernel->kind == SVM_RBF ? exp_negative(-kernel->gamma * sum) : sum;
 }
 
-/* The RBF kernel from a product and the sum of two squared lengths, for half the arithmetic. */
-EVERYWHERE float svm_value_from_product(float gamma, float product, float squares) {
-    return exp_negative(clamp_float(gamma * (2 * product - squares), -60, 0));
-}
-
 /* Some rows of a table of samples. */
 struct svm_rows {
     const float *table;
@@ -117,7 +112,7 @@ struct svm_sums {
     const int32_t *starts; /* [groups + 1] places among the vectors; NULL for one group of them all */
     const double *weights;
     double *sums;
-    /* NULL, or the squared lengths of unlisted vectors, to have svm_value_from_product used. */
+    /* NULL, or the squared lengths of unlisted vectors, to have RBF values come from products. */
     const float *squares;
 };
 
@@ -178,9 +173,9 @@ enum { SVM_LANE_CLASSES = SVM_MAX_CLASSES };
 #define SVM_EACH_RIVAL(i, rival) \
     UNROLLED for (int i = 0, rival = lane; i < SVM_LANE_CLASSES && rival < args->classes; i++, rival += lanes)
 
-/* A class is tried against all the others, which also counts one result for each of them. A knock-out picks
- * the first, and usually it has no defeat. Otherwise the next is the one with the fewest defeats so far that
- * did best against it, until none could still win. */
+/* A class is tried against all the others, which also counts one result for each of them. A knock-out among
+ * one lane's classes picks the first. The next is the one with the fewest defeats so far that did best
+ * against it, until none could still win. */
 EVERYWHERE void svm_vote_one(const struct svm_vote *args, int query, int lane, int lanes) {
     int counted[SVM_LANE_CLASSES], winner = 0, fewest = SVM_MAX_CLASSES;
     float decisions[SVM_LANE_CLASSES], winning_margin = 0;

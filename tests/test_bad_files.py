@@ -5,11 +5,13 @@ import io
 import shutil
 import struct
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
 import scipy.io
 import tifffile
+from raster_checks import assert_figures
 from raster_forms import FORMS, random_cube, save_envi, save_tiff
 
 CUBE = random_cube((40, 50, 3))
@@ -40,6 +42,27 @@ def test_damaged_compressed_samples(server, folder, name):
     damaged[-1500:-1300] = bytes(range(200))
     file.path.write_bytes(damaged)
     assert_refused(server, file, 422, "damaged")
+
+
+def test_how_a_compressed_matlab_variable_ends(server, folder):
+    """Some versions of MATLAB leave out the stream's end. Damage can hide it too, and then shifts the samples."""
+    cube, plain, file = random_cube((41, 35, 3), "i2"), io.BytesIO(), folder / "a.mat"
+    scipy.io.savemat(plain, {"cube": cube})
+    header, element = plain.getvalue()[:128], plain.getvalue()[128:]
+
+    def save(stream):
+        file.path.write_bytes(header + struct.pack("<II", 15, len(stream)) + stream)
+        return file
+
+    def endless(content):
+        packer = zlib.compressobj()
+        return packer.compress(content) + packer.flush(zlib.Z_SYNC_FLUSH)
+
+    whole = zlib.compress(element)
+    for stream in (whole, whole[:-4], endless(element)):
+        assert_figures(server.run("inspect", {"image": save(stream)}).report, cube)
+    for stream in (whole[:-1] + bytes([whole[-1] ^ 1]), endless(element[:999] + b"ab" + element[999:])):
+        assert_refused(server, save(stream), 422, "damaged")
 
 
 @pytest.mark.parametrize(

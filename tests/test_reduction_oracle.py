@@ -50,6 +50,17 @@ def test_devices_give_the_same_picture_and_share_models(server, device, data, fo
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_half_precision_is_checked_to_the_last_row(server, device, folder, seed):
+    """Two spectra fill the bottom of the scene, and their rounding errors add up."""
+    random = np.random.default_rng(seed)
+    pixels = random.normal(size=(6000, 4)) * np.linspace(0.5, 0.15, 4)
+    pixels[4200:] = random.normal(0, 1.2, (2, 4))[random.integers(0, 2, 1800)]
+    report = server.run("kpca", {"image": save(folder, pixels.reshape(60, 100, 4)), "components": 3}, device).report
+    np.testing.assert_allclose(report["eigenvalues"], oracle.kpca(oracle.standardised(pixels), 3)[0], rtol=7e-5)
+
+
+@pytest.mark.slow
 def test_half_precision_is_used_only_where_it_is_enough(server, device, data, folder):
     cube = oracle.read_scene(data(oracle.SCENES["pines"]).path)[:70, :70]
     pixels = oracle.standardised(cube.reshape(-1, 200))

@@ -13,7 +13,7 @@ CPU_CLONES static void apply_kernel(struct kpca_kernel kernel, float *restrict r
     float gamma = (float)kernel.gamma, coef0 = (float)kernel.coef0, bases[KPCA_TILE];
     if (kernel.degree == 0) {
         for (int j = 0; j < count; j++)
-            row[j] = kpca_gaussian(row[j], row_norm + norms[j], gamma);
+            row[j] = gaussian_from_dot(row[j], row_norm + norms[j], gamma);
         return;
     }
     for (int j = 0; j < count; j++)

@@ -27,9 +27,9 @@ EVERYWHERE void find_values(const struct svm_sums *args, const float *panel, int
         for (int i = 0; i < count; i++)
 #pragma omp simd
             for (int lane = 0; lane < PANEL; lane++)
-                terms[i * PANEL + lane] =
-                    svm_value_from_product(gamma, terms[i * PANEL + lane],
-                                           args->squares[first + i] + panel[features * PANEL + lane]);
+                terms[i * PANEL + lane] = gaussian_from_dot(
+                    terms[i * PANEL + lane],
+                    -gamma * (args->squares[first + i] + panel[features * PANEL + lane]), gamma);
     } else {
         for (int done = 0; done < count; done += PANEL_OTHERS)
             meet(&args->kernel, panel, &args->vectors, first + done, first + count, terms + done * PANEL);

@@ -16,7 +16,7 @@ static __global__ void apply_kernel(kpca_kernel kernel, float *tile, int rows, i
     for (int i = 0; i < EACH && top + i < rows; i++) {
         float base = gamma * dots[i] + (float)kernel.coef0;
         float value =
-            kernel.degree ? base : kpca_gaussian(dots[i], row_norms[top + i] + column_norms[j], gamma);
+            kernel.degree ? base : gaussian_from_dot(dots[i], row_norms[top + i] + column_norms[j], gamma);
         for (int power = 1; power < kernel.degree; power++)
             value *= base;
         tile[(top + i) * stride + j] = value;

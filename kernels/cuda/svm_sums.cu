@@ -91,9 +91,11 @@ static __global__ void __launch_bounds__(TILE_THREADS) sums_kernel(const __grid_
                 int row = threadIdx.x / 16 * 4 + i / 4, column = threadIdx.x % 16 * 4 + i % 4;
                 tile.values[row][column] =
                     args.squares
-                        ? svm_value_from_product(kernel.gamma, terms[i / 4][i % 4],
-                                                 squares[column] +
-                                                     args.squares[min(first + row, args.vectors.count - 1)])
+                        ? gaussian_from_dot(
+                              terms[i / 4][i % 4],
+                              -kernel.gamma *
+                                  (squares[column] + args.squares[min(first + row, args.vectors.count - 1)]),
+                              kernel.gamma)
                         : svm_kernel_value(&kernel, terms[i / 4][i % 4]);
             }
         }

@@ -122,9 +122,36 @@ static void test_too_few_passes(void **state) {
     assert_non_null(strstr(err.detail, "did not converge"));
 }
 
+/* Each eigenvalue comes three times, or nearly, so some copies fall in different threads' groups. */
+static void test_dense_vectors_are_orthogonal(void **state) {
+    (void)state;
+    enum { ORDER = 120, COUNT = 30 };
+    static const double splits[] = {0, 1e-12, 1e-3};
+    static double matrix[ORDER][ORDER], values[COUNT], vectors[COUNT][ORDER];
+    const struct spectrum spectrum = {.order = ORDER};
+    for (int s = 0; s < COUNT_OF(splits); s++) {
+        double expected[ORDER];
+        memset(matrix, 0, sizeof matrix);
+        for (int k = 1; k < ORDER; k++) {
+            expected[k - 1] = 1 - 0.02 * floor((k - 1) / 3.0) - splits[s] * k;
+            for (int i = 0; i < ORDER * ORDER; i++)
+                matrix[i / ORDER][i % ORDER] +=
+                    expected[k - 1] * cosine(&spectrum, k, i / ORDER) * cosine(&spectrum, k, i % ORDER);
+        }
+        assert_true(eigenpairs_dense(matrix[0], ORDER, COUNT, values, vectors[0], &(struct error){0}));
+        for (int at = 0; at < COUNT * COUNT; at++) {
+            double dot = 0;
+            for (int i = 0; i < ORDER; i++)
+                dot += vectors[at / COUNT][i] * vectors[at % COUNT][i];
+            assert_true(fabs(dot - (at / COUNT == at % COUNT)) < 1e-9);
+            assert_true(fabs(values[at % COUNT] - expected[at % COUNT]) < 1e-12);
+        }
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_known_spectra),
-                                       cmocka_unit_test(test_more_copies_than_a_block_holds),
-                                       cmocka_unit_test(test_too_few_passes)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_known_spectra), cmocka_unit_test(test_more_copies_than_a_block_holds),
+        cmocka_unit_test(test_too_few_passes), cmocka_unit_test(test_dense_vectors_are_orthogonal)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 /* The operations of the support vector machine, of NMF and of chips, against direct float64 arithmetic. */
 #include "tests/unit/trial.h"
+#include "workers/methods/svm_model.h"
 
 struct shape {
     int count, features;
@@ -179,6 +180,27 @@ static void vote_case(struct trial *trial, const void *parameters) {
     }
 }
 
+/* Two vectors a step apart, with the query on the first. Far from the origin, products would lose that step.
+ */
+static void cancelling_case(struct trial *trial, const void *parameters) {
+    float origin = *(const float *)parameters;
+    const float vectors[] = {origin, origin, origin + 0.5F, origin};
+    const struct svm_model model = {
+        {SVM_RBF, 1, 2},    2, 2, (const int32_t[]){0, 1, 2}, vectors, (const double[]){1, -1},
+        (const double[]){0}};
+    struct task task = {trial->stream, trial->scope, .end = 1};
+    struct svm_predictor predictor;
+    struct error err;
+    int32_t *winner = trial_output(trial, SAMPLE_I32, 1, NULL, EXACTLY);
+    float *confidence = trial_output(trial, SAMPLE_F32, 1, NULL, (struct tolerance){1e-5, 0});
+    assert_true(svm_predictor_open(trial->stream, trial->scope, &model, 1, &predictor, &err));
+    assert_int_equal(predictor.squares != NULL, origin < 10);
+    assert_true(svm_predict(&task, &predictor,
+                            (struct svm_rows){trial_input(trial, vectors, sizeof vectors), NULL, 1, 2},
+                            winner, confidence, &err));
+    assert_near(*(const float *)trial_read(trial, confidence), 1 / (1 + exp(-2 * (1 - exp(-0.25)))), 1e-5);
+}
+
 static void test_predicting(void **state) {
     (void)state;
     static const struct shape queries[] = {{1, 7, SVM_RBF}, {130, 25, SVM_RBF}, {20001, 3, SVM_RBF}};
@@ -187,6 +209,8 @@ static void test_predicting(void **state) {
         assert_backends_agree(products_case, &queries[i]);
     for (int i = 0; i < COUNT_OF(classes); i++)
         assert_backends_agree(vote_case, &classes[i]);
+    assert_backends_agree(cancelling_case, &(float){1});
+    assert_backends_agree(cancelling_case, &(float){4097});
 }
 
 static void test_svm(void **state) {

@@ -185,6 +185,7 @@ bool array_attach(struct scope *scope, struct raster *raster, const struct array
                               .context = cutter,          .spills = spills,        .serial = source->read};
     if (!blocks_attach(scope, raster, &grid, err))
         return false;
-    raster->block_rows = 1; /* the cache holds a whole row of blocks, so callers need not */
+    raster->block_rows = 1;     /* the cache holds a whole row of blocks, so callers need not */
+    raster->is_encoded = false; /* it is stored plainly, or spills */
     return true;
 }

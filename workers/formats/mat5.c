@@ -91,7 +91,18 @@ static bool inflate_exactly(struct inflater *self, void *to, int64_t bytes, stru
     return count == bytes || (count >= 0 && damaged(self->matfile.file, err));
 }
 
-/* Slabs come in the order of the file. After the last, only padding may be left before the checksum. */
+/* Only padding may be left. Where the stream has no end, and so no checksum, anything else is the one sign of
+ * damage. */
+static bool check_end(struct inflater *self, struct error *err) {
+    char rest[HEAD_BYTES], padding[TAG_BYTES] = {0};
+    int64_t count = inflate_some(self, rest, sizeof rest, err);
+    int64_t size = self->element.head_bytes + self->element.sample_bytes;
+    return count >= 0 && (self->stream.block_state == ISAL_BLOCK_FINISH ||
+                          (count == ROUND_UP(size, TAG_BYTES) - size && memcmp(rest, padding, count) == 0) ||
+                          damaged(self->matfile.file, err));
+}
+
+/* Slabs come in the order of the file. */
 static bool read_slab(void *context, const struct slab *slab, void *to, struct error *err) {
     struct inflater *self = context;
     int size = sample_size(self->element.stored_type);
@@ -102,8 +113,7 @@ static bool read_slab(void *context, const struct slab *slab, void *to, struct e
         return false;
     samples_swap(to, bytes, self->matfile.swapped ? size : 1);
     self->given += bytes;
-    return self->given < self->element.sample_bytes || (inflate_some(self, head, sizeof head, err) >= 0 &&
-                                                        (self->ended || damaged(self->matfile.file, err)));
+    return self->given < self->element.sample_bytes || check_end(self, err);
 }
 
 static bool open_variable(struct scope *scope, const struct container *container,

@@ -25,9 +25,6 @@ struct eigen_problem {
     bool gives_up;          /* after `most_passes`, return what there is */
 };
 
-/* Up to this order, a GPU's pass takes a few milliseconds. */
-enum { EIGEN_QUICK_ORDER = 40000 };
-
 /* In host memory, which belongs to the task's scope. Every rank gets it all. */
 struct eigenpairs {
     double *values;

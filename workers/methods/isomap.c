@@ -96,8 +96,7 @@ static bool scale_classically(struct task *task, const struct fitting *fitting, 
                                     .centred = true,
                                     request->tolerance,
                                     .most_passes = request->most_passes,
-                                    .has_quick_passes = !request->team && fitting->device.capability > 0 &&
-                                                        rows.items <= EIGEN_QUICK_ORDER};
+                                    .has_quick_passes = reduction_has_quick_passes(fitting, rows.items)};
     struct task travelling = task_part(task, 0, 0.7), solving = task_part(task, 0.7, 1);
     return find_paths(&travelling, model, paths, err) && eigenpairs_find(&solving, &problem, pairs, err);
 }

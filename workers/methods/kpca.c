@@ -112,13 +112,13 @@ static bool pair_holds(double value, const float *vector, int64_t stride, const 
            (squares - sum * sum / rows) * scale <= pow(HALF_RESIDUAL + tolerance, 2);
 }
 
-/* Makes some rows of the product again in float32, and says whether every pair holds for them. */
+/* Makes rows `stride` apart of the product again in float32, and says whether every pair holds for them. */
 static bool check_rows(struct task *task, const struct eigen_problem *problem, const struct eigenpairs *pairs,
-                       int64_t rows, bool *holds, struct error *err) {
+                       int64_t stride, bool *holds, struct error *err) {
     SCOPED struct scope scope = {0};
     struct kpca_product check = ((const struct matrix *)problem->context)->product;
     int count = problem->count;
-    int64_t order = check.columns.count, stride = order / rows;
+    int64_t order = check.columns.count, rows = DIVIDE_UP(order, stride);
     struct staging product;
     check.vectors = points_upload(task->stream, &scope, pairs->vectors, order, count, err).values;
     if (!check.vectors.data ||
@@ -148,7 +148,7 @@ static bool check_half(struct task *task, const struct eigen_problem *problem, c
     const struct team *team = problem->rows.team;
     int64_t most = pairs->converged && team_rank(team) == 0 ? LESSER(MOST_CHECKED, problem->rows.items) : 0;
     for (int64_t rows = FEWEST_CHECKED; rows <= most && !*holds; rows *= 8)
-        if (!check_rows(task, problem, pairs, rows, holds, err))
+        if (!check_rows(task, problem, pairs, problem->rows.items / rows, holds, err))
             return false;
     return team_broadcast(team, holds, sizeof *holds, err);
 }
@@ -211,8 +211,7 @@ static bool solve_iteratively(struct task *task, const struct fitting *fitting, 
                                     .centred = true,
                                     request->tolerance,
                                     .most_passes = request->most_passes,
-                                    .has_quick_passes =
-                                        !rows.team && gpus > 0 && points.count <= EIGEN_QUICK_ORDER};
+                                    .has_quick_passes = reduction_has_quick_passes(fitting, points.count)};
     model->half = matrix.product.half = fitting->device.capability > 0 && !request->never_half &&
                                         model->kernel.degree == 0 && points.count > SMALL &&
                                         model->bands <= KPCA_HALF_MAX_BANDS &&

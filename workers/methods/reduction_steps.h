@@ -40,6 +40,11 @@ bool reduction_adopt(struct task *task, const struct fitting *fitting, struct po
                      const struct eigenpairs *pairs, int count, double factor, double noise,
                      struct error *err);
 
+/* As in struct eigen_problem: a GPU's pass takes a few milliseconds. */
+static inline bool reduction_has_quick_passes(const struct fitting *fitting, int64_t order) {
+    return !fitting->request->team && fitting->device.capability > 0 && order <= 40000;
+}
+
 /* The size of a piece of work that takes the device about 50 ms, given a rate for a CPU core, and one for a
  * multiprocessor of an H100. A CPU counts as 8 cores. */
 int64_t reduction_piece(const struct stream *stream, double core_rate, double multiprocessor_rate);

@@ -6,8 +6,8 @@
 /* A chunk of queries fills a GPU. Each core has a chunk of its own, whose sums stay in its cache. */
 enum { SUMS_BYTES = 512 << 20, CORE_SUMS_BYTES = 128 << 10, CORE_QUERIES = 32 };
 
-/* What float32 leaves of a product's sum, and the error that a decision may take from it: the solver's own.
- */
+/* What float32 leaves of a product of up to 100 features, and the error that a decision may take from it: the
+ * solver's own. */
 static const double PRODUCT_ROUNDING = 3e-7, DECISION_ERROR = 1e-3;
 
 int64_t svm_values_in_a_moment(const struct stream *stream, int features) {
@@ -26,7 +26,7 @@ static int64_t queries_in_a_moment(const struct stream *stream, const struct svm
 }
 
 /* Fills the vectors' squared lengths. Products cancel where those are large beside the kernel's width, and
- * large weights magnify that. */
+ * large weights magnify that. Vectors may repeat, so their errors need not average out. */
 static bool may_use_products(const struct svm_model *model, float *squares) {
     int64_t features = model->kernel.features, count = model->count;
     double worst = 0;
@@ -37,11 +37,11 @@ static bool may_use_products(const struct svm_model *model, float *squares) {
         for (int own = 0; own < model->classes; own++) {
             double sum = 0;
             for (int64_t i = model->starts[own]; i < model->starts[own + 1]; i++)
-                sum += pow(model->weights[output * count + i] * squares[i], 2);
+                sum += fabs(model->weights[output * count + i]) * squares[i];
             worst = sum <= worst ? worst : isnan(sum) ? INFINITY : sum;
         }
-    return model->kernel.kind == SVM_RBF &&
-           PRODUCT_ROUNDING * model->kernel.gamma * sqrt(2 * worst) < DECISION_ERROR;
+    double rounding = PRODUCT_ROUNDING * sqrt(GREATER((double)features / 100, 1));
+    return model->kernel.kind == SVM_RBF && rounding * model->kernel.gamma * 2 * worst < DECISION_ERROR;
 }
 
 bool svm_predictor_open(struct stream *stream, struct scope *scope, const struct svm_model *model,
