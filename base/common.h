@@ -17,6 +17,12 @@
 #define DIVIDE_UP(value, step) (((value) + (step)-1) / (step))
 #define ROUND_UP(value, step) (DIVIDE_UP(value, step) * (step))
 
+/* The greatest power of two up to `most`, and at least 1. Strips of such heights nest in one another, so a
+ * job that cuts its rows by this writes whole strips of its result. */
+static inline int64_t nesting_rows(int64_t most) {
+    return (int64_t)1 << (63 - __builtin_clzll(GREATER(most, 1)));
+}
+
 /* Seconds on a clock that never steps. */
 static inline double clock_seconds(void) {
     struct timespec now;

@@ -16,22 +16,26 @@ PROBE_BYTES = 256 << 20
 
 
 @functools.cache
-def disk_seconds(folder: Path, block: int) -> float:
-    """To write and sync a new file: the quicker of through the page cache and past it."""
+def disk_seconds(folder: Path, size: int) -> float:
+    """To write and sync a new file: the quickest of at once, past the page cache, and in pieces sent on their way."""
     probe = folder / "probe"
-    content = mmap.mmap(-1, block)
-    content.write(os.urandom(4096) * (block // 4096))
+    content = mmap.mmap(-1, size)
+    content.write(os.urandom(4096) * (size // 4096))
+    send, start_writing = ctypes.CDLL(None).sync_file_range, 2
 
-    def write(flags: int) -> None:
+    def write(flags: int, piece: int) -> None:
         file = os.open(probe, os.O_WRONLY | os.O_CREAT | flags)
-        os.write(file, content)
+        os.posix_fallocate(file, 0, size)
+        for offset in range(0, size, piece):
+            os.write(file, memoryview(content)[:piece])
+            send(file, ctypes.c_int64(offset), ctypes.c_int64(piece), start_writing)
         os.fsync(file)
         os.close(file)
 
     seconds = []
-    for flags in (0, os.O_DIRECT):
+    for way in ((0, size), (os.O_DIRECT, size), (0, 4 << 20)):
         with contextlib.suppress(OSError):  # some file systems have no direct writes
-            seconds.append(timed(functools.partial(write, flags), 3, 0, lambda: probe.unlink(missing_ok=True))[0])
+            seconds.append(timed(functools.partial(write, *way), 3, 0, lambda: probe.unlink(missing_ok=True))[0])
     probe.unlink()
     return min(seconds)
 

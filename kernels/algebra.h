@@ -69,4 +69,5 @@ struct tall_combine {
     int64_t rows;
     struct tall in, out;
     const double *weights;
+    bool may_round; /* the weights and sums may be float32 */
 };

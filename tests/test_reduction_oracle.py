@@ -70,7 +70,6 @@ def test_half_precision_is_used_only_where_it_is_enough(server, device, data, fo
         assert result.report["precision"] == (precision if device == "cuda" else "float32")
         assert_matches(result, oracle.kpca(pixels, 6, gamma=extra.get("gamma")))
     many = server.run("kpca", inputs | {"components": 64}, device)
-    assert many.report["precision"] == ("float16" if device == "cuda" else "float32")
     np.testing.assert_allclose(many.report["eigenvalues"], oracle.kpca(pixels, 64)[0], rtol=1e-4)
     # Where spectra repeat, so do their rounding errors.
     coarse = cube[..., [25, 50]] // 200

@@ -101,7 +101,41 @@ CPU_CLONES static void narrow(const double *restrict wide, int64_t first, int ro
             tall.data[(first + row) * tall.stride + i] = (float)wide[row * tall.columns + i];
 }
 
-void cpu_tall_combine(struct stream *stream, const struct tall_combine *args) {
+CPU_CLONES static void take_columns(const float *restrict from, int pitch, int rows, struct tall to) {
+    for (int64_t row = 0; row < rows; row++)
+#pragma omp simd
+        for (int column = 0; column < to.columns; column++)
+            to.data[row * to.stride + column] = from[row * pitch + column];
+}
+
+static void combine_floats(struct stream *stream, const struct tall_combine *args) {
+    enum { ROWS = 4 * NARROW_ROWS };
+    int in = args->in.columns, out = args->out.columns, pitch = ROUND_UP(out, NARROW_COLUMNS);
+    float *weights = cpu_scratch(stream, sizeof *weights * in * pitch);
+    if (!weights)
+        return;
+    for (int64_t k = 0; k < in; k++)
+        for (int j = 0; j < pitch; j++)
+            weights[k * pitch + j] = j < out ? (float)args->weights[k * out + j] : 0;
+#pragma omp parallel if (args->rows > RUN)
+    {
+        float *result = cpu_scratch(stream, sizeof *result * ROWS * pitch);
+#pragma omp for schedule(guided)
+        for (int64_t first = 0; first < args->rows; first += ROWS) {
+            if (!result)
+                continue;
+            int rows = (int)LESSER(ROWS, args->rows - first);
+            NARROW_PRODUCT(rows, pitch, in, args->in.data + first * args->in.stride, args->in.stride, 1,
+                           weights, pitch, result, pitch);
+            take_columns(result, pitch, rows,
+                         (struct tall){args->out.data + first * args->out.stride, out, args->out.stride});
+        }
+        free(result);
+    }
+    free(weights);
+}
+
+static void combine_doubles(struct stream *stream, const struct tall_combine *args) {
     int in = args->in.columns, out = args->out.columns;
 #pragma omp parallel if (args->rows > RUN)
     {
@@ -119,4 +153,8 @@ void cpu_tall_combine(struct stream *stream, const struct tall_combine *args) {
         }
         free(wide);
     }
+}
+
+void cpu_tall_combine(struct stream *stream, const struct tall_combine *args) {
+    (args->may_round ? combine_floats : combine_doubles)(stream, args);
 }

@@ -111,19 +111,23 @@ static void test_products_of_whole_numbers_are_exact(void **state) {
         assert_backends_agree(whole_case, shapes[i]);
 }
 
-/* Parameters: rows, columns, and the first and count of the columns that are b, and are then overwritten. */
+/* Parameters: rows, columns, the first and count of the columns that are b and are then overwritten, and
+ * whether float32 sums will do. */
 static void tall_case(struct trial *trial, const void *parameters) {
     const int *shape = parameters;
     int64_t rows = shape[0], a = shape[1], first = shape[2], b = shape[3], stride = a + 3;
     const float *host = trial_random(trial, SAMPLE_F32, rows * stride, -1, 1);
     const double *weights = trial_random(trial, SAMPLE_F64, a * b, -1, 1);
-    struct tall all = {trial_output(trial, SAMPLE_F32, rows * stride, host, (struct tolerance){1e-6, 2e-7}),
-                       (int)a, stride};
+    double error = shape[4] ? 2e-5 : 2e-6;
+    struct tall all = {
+        trial_output(trial, SAMPLE_F32, rows * stride, host, (struct tolerance){error / 2, 2e-7}), (int)a,
+        stride};
     struct tall some = tall_columns(all, (int)first, (int)b);
     double *sums = trial_output(trial, SAMPLE_F64, a * b, NULL, (struct tolerance){1e-10, 0});
     DEVICE_RUN(trial->stream, tall_gram, rows, all, some, sums, false);
     DEVICE_RUN(trial->stream, tall_gram, rows, all, some, sums, true);
-    DEVICE_RUN(trial->stream, tall_combine, rows, all, some, trial_input(trial, weights, 8 * a * b));
+    DEVICE_RUN(trial->stream, tall_combine, rows, all, some, trial_input(trial, weights, 8 * a * b),
+               shape[4]);
     const double *gram = trial_read(trial, sums);
     const float *combined = trial_read(trial, all.data);
     for (int64_t j = 0; j < b; j++) {
@@ -137,14 +141,16 @@ static void tall_case(struct trial *trial, const void *parameters) {
             double sum = 0;
             for (int64_t i = 0; i < a; i++)
                 sum += host[row * stride + i] * weights[i * b + j];
-            assert_near(combined[row * stride + first + j], sum, 2e-6);
+            assert_near(combined[row * stride + first + j], sum, error);
         }
     }
 }
 
 static void test_tall(void **state) {
     (void)state;
-    const int shapes[][4] = {{1, 1, 0, 1}, {1000, 100, 68, 32}, {777, 131, 0, 131}, {65, 70, 3, 33}};
+    const int shapes[][5] = {{1, 1, 0, 1},          {1000, 100, 68, 32}, {777, 131, 0, 131},
+                             {65, 70, 3, 33},       {1, 1, 0, 1, true},  {1001, 7, 2, 3, true},
+                             {563, 70, 3, 49, true}};
     for (int i = 0; i < COUNT_OF(shapes); i++)
         assert_backends_agree(tall_case, shapes[i]);
 }

@@ -1,10 +1,10 @@
 /* Writes a GeoTIFF's pixels, a plane to a band, past GDAL and its block cache.
  *
  * Plain rows go straight to their place in the file. There the strips of all bands for the same rows lie
- * together, so that a job writes its file from start to end, which disks take up to half again as fast.
- * A compressed strip is deflated by whichever thread
- * completes it, and waits in a nameless spool file until the end, when the strips are copied in order: so the
- * file does not depend on the order of the writes, and memory holds only the strips that are part-written.
+ * together, so that a job writes its file from start to end and megabytes at a time, which is up to three
+ * times as fast. A compressed strip is deflated by whichever thread completes it, and waits in a nameless
+ * spool file until the end, when the strips are copied in order: so the file does not depend on the order of
+ * the writes, and memory holds only the strips that are part-written.
  *
  * Another process's part has a named spool, beside the file. It ends with the strips that the part wrote only
  * some rows of, as they are, then its table of strips, then its count of rows. */
@@ -18,9 +18,22 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 1 << 20, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
+
+/* Plain strips shrink so that those of all bands fit a job's own strip, while they are neither tiny nor too
+ * many to read. */
+enum { ALL_BANDS_BYTES = 8 << 20, LEAST_STRIP_BYTES = 16 << 10, USUAL_MOST_STRIPS = 1 << 22 };
+
+/* Pieces that follow one another in a plain file. */
+enum { RUN_PIECES = 256, RUN_BYTES = 4 << 20 };
+struct run {
+    int64_t begin, end;
+    int count;
+    struct iovec pieces[RUN_PIECES];
+};
 
 struct packed_strip {
     uint8_t *pixels; /* while it is part-written */
@@ -51,14 +64,23 @@ static bool check(int cause, struct error *err) {
                           "The result could not be written: %s.", strerror(cause));
 }
 
-static int write_at(int file, const uint8_t *bytes, int64_t size, int64_t offset) {
-    for (int64_t done = 0; done < size;) {
-        ssize_t step = pwrite(file, bytes + done, (size_t)(size - done), offset + done);
+/* Uses up the pieces. */
+static int write_pieces(int file, struct iovec *pieces, int count, int64_t offset) {
+    while (count > 0) {
+        ssize_t step = pwritev(file, pieces, count, offset);
         if (step < 0 && errno != EINTR)
             return errno;
-        done += GREATER(step, 0);
+        size_t done = GREATER(step, 0);
+        for (offset += (int64_t)done; count > 0 && done >= pieces->iov_len; count--)
+            done -= pieces++->iov_len;
+        if (count > 0)
+            *pieces = (struct iovec){(char *)pieces->iov_base + done, pieces->iov_len - done};
     }
     return 0;
+}
+
+static int write_at(int file, const uint8_t *bytes, int64_t size, int64_t offset) {
+    return write_pieces(file, &(struct iovec){(void *)bytes, (size_t)size}, 1, offset);
 }
 
 static int read_at(int file, void *bytes, int64_t size, int64_t offset) {
@@ -129,12 +151,16 @@ static struct geotiff *lay_out(struct scope *scope, const char *path, const stru
                                 .row_bytes = layout->width * sample_size(layout->type),
                                 .rows_missing = layout->height * layout->bands,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
-    geotiff->strip_rows = CLAMP(STRIP_BYTES / geotiff->row_bytes, 1, layout->height);
+    bool is_plain = !layout->compress && !layout->legend;
+    int64_t least =
+        GREATER(LEAST_STRIP_BYTES, geotiff->rows_missing * geotiff->row_bytes / USUAL_MOST_STRIPS);
+    int64_t strip_bytes = is_plain ? CLAMP(ALL_BANDS_BYTES / layout->bands, least, STRIP_BYTES) : STRIP_BYTES;
+    geotiff->strip_rows = LESSER(nesting_rows(strip_bytes / geotiff->row_bytes), layout->height);
     geotiff->strips_per_band = DIVIDE_UP(layout->height, geotiff->strip_rows);
     geotiff->strip_count = geotiff->strips_per_band * layout->bands;
     if (!geotiff->path || !scope_defer(scope, release, geotiff, err))
         return NULL;
-    if (!layout->compress && !layout->legend)
+    if (is_plain)
         return geotiff;
     geotiff->packed = calloc((size_t)geotiff->strip_count, sizeof *geotiff->packed);
     return check(geotiff->packed ? 0 : ENOMEM, err) ? geotiff : NULL;
@@ -211,12 +237,24 @@ static void write_behind(struct geotiff *geotiff, int64_t begin, int64_t end) {
         (void)sync_file_range(geotiff->file, first, last - first, SYNC_FILE_RANGE_WRITE);
 }
 
-/* As pack_rows. */
-static int write_plain(struct geotiff *geotiff, int64_t strip, int64_t first, int64_t rows,
-                       const uint8_t *data) {
-    int64_t offset = plain_offset(geotiff, strip) + first * geotiff->row_bytes;
-    int cause = write_at(geotiff->file, data, rows * geotiff->row_bytes, offset);
-    write_behind(geotiff, offset, offset + rows * geotiff->row_bytes);
+static int write_run(struct geotiff *geotiff, struct run *run) {
+    int cause = write_pieces(geotiff->file, run->pieces, run->count, run->begin);
+    write_behind(geotiff, run->begin, run->end);
+    return cause;
+}
+
+/* As pack_rows. They wait in the run while it can grow. */
+static int add_to_run(struct geotiff *geotiff, struct run *run, int64_t strip, int64_t first, int64_t rows,
+                      const uint8_t *data) {
+    int64_t offset = plain_offset(geotiff, strip) + first * geotiff->row_bytes,
+            size = rows * geotiff->row_bytes;
+    int cause = 0;
+    if (offset != run->end || run->count == RUN_PIECES || run->end - run->begin >= RUN_BYTES) {
+        cause = write_run(geotiff, run);
+        run->begin = offset, run->count = 0;
+    }
+    run->pieces[run->count++] = (struct iovec){(void *)data, (size_t)size};
+    run->end = offset + size;
     return cause;
 }
 
@@ -225,17 +263,20 @@ bool geotiff_write(struct geotiff *geotiff, int first_band, int64_t first_row, c
                    struct error *err) {
     int64_t step = geotiff->strip_rows, bands = planes->bands, end_row = first_row + planes->rows;
     int64_t begin = first_row / step * bands, end = DIVIDE_UP(end_row, step) * bands;
+    struct run run = {0};
     int cause = 0;
 #pragma omp parallel for schedule(dynamic) reduction(max : cause) if (geotiff->packed && end - begin > 2)
     for (int64_t i = begin; i < end; i++) {
         int64_t down = i / bands, band = i % bands, top = GREATER(first_row, down * step);
+        int64_t strip = (first_band + band) * geotiff->strips_per_band + down;
+        int64_t first = top - down * step, rows = LESSER(end_row, (down + 1) * step) - top;
+        const uint8_t *data =
+            (const uint8_t *)planes->data + (band * planes->rows + top - first_row) * geotiff->row_bytes;
         if (cause <= 0) /* each thread starts from the least integer */
-            cause = (geotiff->packed ? pack_rows : write_plain)(
-                geotiff, (first_band + band) * geotiff->strips_per_band + down, top - down * step,
-                LESSER(end_row, (down + 1) * step) - top,
-                (const uint8_t *)planes->data + (band * planes->rows + top - first_row) * geotiff->row_bytes);
+            cause = geotiff->packed ? pack_rows(geotiff, strip, first, rows, data)
+                                    : add_to_run(geotiff, &run, strip, first, rows, data);
     }
-    if (!check(cause, err))
+    if (!check(cause, err) || !check(write_run(geotiff, &run), err))
         return false;
     geotiff->rows_missing -= bands * planes->rows;
     return true;

@@ -6,7 +6,7 @@
 enum {
     SLICE_BYTES_CPU = 1 << 20,
     SLICE_BYTES_GPU = 4 << 20,
-    BAND_WRITE_BYTES = 128 << 10, /* each band of a slice is a write of its own, which should not be tiny */
+    BAND_WRITE_BYTES = 128 << 10, /* so that a slice holds whole strips of the result */
     SLICE_BYTES_MOST = 16 << 20,
 };
 
@@ -55,7 +55,7 @@ static void cut(struct prepared *prepared, bool on_cpu) {
     for (int role = 0; role < ROLE_COUNT; role++)
         if (prepared->sources[role])
             block_rows = GREATER(block_rows, prepared->sources[role]->block_rows);
-    int64_t rows = GREATER(bytes / row_bytes, 1);
+    int64_t rows = nesting_rows(bytes / row_bytes);
     prepared->strip_rows = LESSER(GREATER(rows / block_rows, 1) * block_rows, scene->shape.rows);
     prepared->slice_rows = LESSER(rows, prepared->strip_rows);
 }

@@ -24,11 +24,11 @@ static inline int64_t cube_row_bytes(const struct cube *cube) {
     return strip_bytes(&row);
 }
 
-/* Rows for a strip of about 32 MB that needs at most about 128 MB more, at `working_bytes` a pixel. Whole
+/* Rows for a strip of 16 to 32 MB that needs at most about 128 MB more, at `working_bytes` a pixel. Whole
  * blocks are worth up to four times that. */
 static inline int cube_strip_rows(const struct cube *cube, int64_t working_bytes) {
     int64_t row_bytes = GREATER(cube_row_bytes(cube), working_bytes * cube->width / 4);
-    int64_t rows = GREATER(1, (32 << 20) / GREATER(row_bytes, 1));
+    int64_t rows = nesting_rows((32 << 20) / GREATER(row_bytes, 1));
     if (cube->block_rows <= 4 * rows)
         rows = GREATER(1, rows / cube->block_rows) * cube->block_rows;
     else

@@ -44,7 +44,7 @@ static void set_identity(double *matrix, size_t order) {
 static void combine(struct lanczos *self, struct tall in, struct tall out) {
     struct stream *stream = self->task->stream;
     device_copy(stream, self->weights.device, self->weights.host, sizeof(double) * in.columns * out.columns);
-    DEVICE_RUN(stream, tall_combine, self->own.count, in, out, self->weights.device);
+    DEVICE_RUN(stream, tall_combine, self->own.count, in, out, .weights = self->weights.device);
 }
 
 /* With C = Q' W and W' W in `sums`, finds the triangular R of W - Q C = Z R, and says whether Z will be
@@ -164,7 +164,8 @@ static bool start(struct lanczos *self, struct scope *scope, struct error *err) 
     const double *scales = device_upload(stream, scope, lengths, LOCKED, sizeof *lengths, err);
     if (!ones.data || !scales || !fill_random(self, scope, err))
         return false;
-    DEVICE_RUN(stream, tall_combine, self->own.count, ones, tall_columns(self->basis, 0, LOCKED), scales);
+    DEVICE_RUN(stream, tall_combine, self->own.count, ones, tall_columns(self->basis, 0, LOCKED),
+               .weights = scales);
     struct task part = task_part(self->task, 0, 0);
     if (problem->guess && !problem->guess(problem->context, &part, self->whole, first, err))
         return false;

@@ -42,7 +42,7 @@ static bool project_strip(void *context, const struct pixel_strip *strip, struct
 static bool score_linearly(void *weights, struct task *task, struct points pixels, struct tall sums,
                            struct error *err) {
     (void)err;
-    DEVICE_RUN(task->stream, tall_combine, pixels.count, pixels.values, sums, weights);
+    DEVICE_RUN(task->stream, tall_combine, pixels.count, pixels.values, sums, weights, .may_round = true);
     return true;
 }
 

@@ -169,8 +169,8 @@ bool resampling_run(struct task *task, const struct team *team, const struct res
     /* When shrinking, a strip is sized by the source's rows under it. */
     double row_bytes =
         (double)(output_size(job) * cube->bands) * fmax(job->width, cube->width * fabs(map.yy));
-    run.strip_rows =
-        (int)CLAMP((double)run.allowance / STRIPS_IN_ALLOWANCE / row_bytes, 1, (double)run.rows.count);
+    int64_t strip_rows = nesting_rows((int64_t)((double)run.allowance / STRIPS_IN_ALLOWANCE / row_bytes));
+    run.strip_rows = (int)LESSER(strip_rows, run.rows.count);
     run.strips = (int)DIVIDE_UP(run.rows.count, run.strip_rows);
     if (!plan_window(&run, &run.resample.window, err) || !open_buffers(&run, &scope, err))
         return false;
