@@ -44,7 +44,8 @@ struct symmetric_eigen {
 
 #define SYMMETRIC_EIGEN_FAILURE "The dense eigensolver did not converge. Check the data for extreme values."
 
-/* A float matrix of many rows and few columns. The operations on it work in float64, and need no library. */
+/* A float matrix of many rows and few columns. The operations on it work in float64 unless they are told that
+ * they may round, and need no library. */
 struct tall {
     float *data;
     int columns;

@@ -1,9 +1,10 @@
-/* Tall matrices on the CPU: runs of rows are widened to float64 and multiplied in the cache. */
+/* Tall matrices on the CPU: runs of rows are multiplied in the cache, as a rule widened to float64. */
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/narrow_product.h"
 #include "kernels/cpu/whole_gram.h"
 
 #include <cblas.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { RUN = WHOLE_GRAM_ROWS, MOST_SLICES = 32, PARTIAL_BYTES = 256 << 20, GAP = 4 };
@@ -101,11 +102,14 @@ CPU_CLONES static void narrow(const double *restrict wide, int64_t first, int ro
             tall.data[(first + row) * tall.stride + i] = (float)wide[row * tall.columns + i];
 }
 
+/* Without fused multiplication, products that overflow both ways sum to NaN, which would pass for no-data. */
 CPU_CLONES static void take_columns(const float *restrict from, int pitch, int rows, struct tall to) {
     for (int64_t row = 0; row < rows; row++)
 #pragma omp simd
-        for (int column = 0; column < to.columns; column++)
-            to.data[row * to.stride + column] = from[row * pitch + column];
+        for (int column = 0; column < to.columns; column++) {
+            float sum = from[row * pitch + column];
+            to.data[row * to.stride + column] = sum == sum ? sum : INFINITY;
+        }
 }
 
 static void combine_floats(struct stream *stream, const struct tall_combine *args) {

@@ -79,6 +79,29 @@ static void test_any_order_gives_the_same_file(void **state) {
     }
 }
 
+/* More pieces than one system call takes, in strips of four rows and a last one of two. */
+static void test_many_bands_at_once(void **state) {
+    (void)state;
+    enum { MANY = 300, ROWS = 10 };
+    SCOPED struct scope scope = {0};
+    struct error err;
+    size_t count = (size_t)MANY * ROWS * WIDTH;
+    float *values = SCOPE_NEW(&scope, float, 2 * count, &err);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)i;
+    struct geotiff *geotiff =
+        geotiff_create(&scope, path, &(struct geotiff_layout){WIDTH, ROWS, MANY, .type = SAMPLE_F32}, &err);
+    struct strip planes = {values, SAMPLE_F32, INTERLEAVE_BSQ, WIDTH, ROWS, MANY};
+    assert_true(geotiff_write(geotiff, 0, 0, &planes, &err) && geotiff_finish(geotiff, &err));
+
+    GDALDatasetH dataset = GDALOpen(path, GA_ReadOnly);
+    assert_int_equal(GDALDatasetRasterIO(dataset, GF_Read, 0, 0, WIDTH, ROWS, values + count, WIDTH, ROWS,
+                                         GDT_Float32, MANY, NULL, 0, 0, 0),
+                     CE_None);
+    assert_memory_equal(values + count, values, sizeof *values * count);
+    GDALClose(dataset);
+}
+
 static void test_class_map(void **state) {
     (void)state;
     SCOPED struct scope scope = {0};
@@ -145,7 +168,8 @@ static void test_no_room(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_any_order_gives_the_same_file), cmocka_unit_test(test_class_map),
-        cmocka_unit_test(test_rows_beyond_4_gib), cmocka_unit_test(test_no_room)};
+        cmocka_unit_test(test_any_order_gives_the_same_file), cmocka_unit_test(test_many_bands_at_once),
+        cmocka_unit_test(test_class_map), cmocka_unit_test(test_rows_beyond_4_gib),
+        cmocka_unit_test(test_no_room)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
