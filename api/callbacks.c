@@ -118,12 +118,12 @@ static const char *make_body(struct request *request, struct error *err) {
     const struct job_record *job = &request->job;
     if (job_is_live(job))
         return status_text(&request->scope, request, job, err);
+    if (job->status == JOB_SUCCESSFUL)
+        return results_document(request, err);
     struct error problem = job->error;
     if (job->status == JOB_DISMISSED)
         error_set(&problem, ERROR_CANCELLED, NULL, "Job %s was dismissed.", job->id);
-    const json_t *body = job->status == JOB_SUCCESSFUL
-                             ? results_document(request, err)
-                             : json_keep(&request->scope, problem_new(&problem, NULL), err);
+    const json_t *body = json_keep(&request->scope, problem_new(&problem, NULL), err);
     return body ? json_write(&request->scope, body, err) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "api/multipart.h"
 #include "api/reply.h"
 #include "api/routes.h"
+#include "base/json_write.h"
 
 #include <string.h>
 
@@ -81,33 +82,36 @@ static struct part *list_parts(struct request *request, const json_t *wanted, in
     return parts;
 }
 
-static json_t *make_document(struct request *request, const struct part *parts, int count,
-                             struct error *err) {
-    json_t *document = json_keep(&request->scope, json_object(), err);
-    for (const struct part *part = parts; document && part < parts + count; part++) {
-        bool by_value = is_report(part->name) && !part->url;
-        json_t *report = by_value ? read_document(request, DOCUMENT_REPORT, err) : NULL;
-        if (by_value && !report)
+/* The report goes out as it was stored, since it may hold many thousands of numbers. */
+static char *make_document(struct request *request, struct part *parts, int count, struct error *err) {
+    for (struct part *part = parts; part < parts + count; part++)
+        if (is_report(part->name) && !part->url && !load_part(request, part, err))
             return NULL;
-        (void)json_object_set_new(
-            document, part->name,
-            by_value ? json_pack("{sO}", "value", report)
-                     : json_pack("{ss ss}", "href", output_url(request, part->name), "type", part->media));
+    struct json_writer out = {0};
+    json_write_open(&out, NULL, "{");
+    for (const struct part *part = parts; part < parts + count; part++) {
+        json_write_open(&out, part->name, "{");
+        if (part->text) {
+            json_write_encoded(&out, "value", part->text);
+        } else {
+            json_write_text(&out, "href", output_url(request, part->name));
+            json_write_text(&out, "type", part->media);
+        }
+        json_write_close(&out, "}");
     }
-    return document;
+    json_write_close(&out, "}");
+    return json_write_finish(&request->scope, &out, err);
 }
 
-json_t *results_document(struct request *request, struct error *err) {
+char *results_document(struct request *request, struct error *err) {
     const json_t *order = read_document(request, DOCUMENT_REQUEST, err);
     int count = 0;
-    const struct part *parts =
-        order ? list_parts(request, json_object_get(order, "outputs"), &count, err) : NULL;
+    struct part *parts = order ? list_parts(request, json_object_get(order, "outputs"), &count, err) : NULL;
     return parts ? make_document(request, parts, count, err) : NULL;
 }
 
-static bool reply_document(struct request *request, const struct part *parts, int count, struct error *err) {
-    json_t *document = make_document(request, parts, count, err);
-    return document && reply_json(request, json_incref(document), err);
+static bool reply_document(struct request *request, struct part *parts, int count, struct error *err) {
+    return reply_written(request, MHD_HTTP_OK, MEDIA_JSON, make_document(request, parts, count, err), err);
 }
 
 static bool reply_links(struct request *request, const struct part *parts, int count, struct error *err) {

@@ -73,4 +73,4 @@ handler results_get, results_get_output;
 /* The results of the request's job, in the form that it was submitted for; or why there are none. */
 handler results_reply;
 /* The results document of the request's successful job, which the request owns. */
-json_t *results_document(struct request *request, struct error *err);
+char *results_document(struct request *request, struct error *err);

@@ -89,11 +89,15 @@ void json_write_text(struct json_writer *out, const char *name, const char *text
     put_string(out, text, strlen(text));
 }
 
+void json_write_encoded(struct json_writer *out, const char *name, const char *json) {
+    begin_value(out, name);
+    put_text(out, json);
+}
+
 void json_write_integer(struct json_writer *out, const char *name, json_int_t value) {
     char text[NUMBER_BYTES];
     (void)snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, value);
-    begin_value(out, name);
-    put_text(out, text);
+    json_write_encoded(out, name, text);
 }
 
 /* jansson's parser bounds the depth of what comes from outside. */

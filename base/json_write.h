@@ -19,5 +19,8 @@ void json_write_text(struct json_writer *out, const char *name, const char *text
 void json_write_value(struct json_writer *out, const char *name, json_t *value);
 void json_write_integer(struct json_writer *out, const char *name, json_int_t value);
 
+/* A value that json_write has made. */
+void json_write_encoded(struct json_writer *out, const char *name, const char *json);
+
 /* The text, now owned by the scope. */
 char *json_write_finish(struct scope *scope, struct json_writer *out, struct error *err);

@@ -38,7 +38,6 @@ method_sources = files(
   'reduction.c',
   'pixel_svm_classify.c',
   'pixel_svm_train.c',
-  'proximity.c',
   'sar_model.c',
   'sar_train.c',
   'scan.c',
