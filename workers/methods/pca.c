@@ -3,9 +3,12 @@
 #include "workers/methods/reduction_steps.h"
 
 #include <cblas.h>
+#include <lapack.h>
 
 /* An eigenvalue below this share of the data's mean square is left over from rounding. */
 static const double ROUNDING = 1e-13;
+
+enum { PRODUCT_ROWS = 48 }; /* that a thread takes at a time */
 
 struct spectrum {
     double *values, *vectors;
@@ -34,6 +37,40 @@ static bool decompose(struct scope *scope, const struct team *team, double *matr
     return true;
 }
 
+/* Replaces a covariance by the inverse of its Cholesky factor, whose rows whiten it. That inverse's squares
+ * add up to the reciprocals of the eigenvalues, so it can tell whether all of them are above the floor. */
+static bool invert_factor(double *matrix, int order, double floor) {
+    int info = 0;
+    LAPACK_dpotrf("U", &order, matrix, &order, &info);
+    if (info == 0)
+        LAPACK_dtrtri("U", "N", &order, matrix, &order, &info);
+    for (size_t i = 0; i < (size_t)order; i++)
+        memset(matrix + i * (order + 1) + 1, 0, sizeof *matrix * (order - 1 - i));
+    return info == 0 && cblas_ddot(order * order, matrix, 1, matrix, 1) * floor < 1;
+}
+
+/* Directions in which the scaled noise is uncorrelated, with their variances. Only where it may lack some
+ * does this take the eigenvectors, which cost ten times as much. */
+static bool decorrelate(struct scope *scope, const struct fitting *fitting, const double *units, double floor,
+                        struct spectrum *noise, struct error *err) {
+    const struct team *team = fitting->request->team;
+    const double *covariance = fitting->differences.covariance;
+    int order = fitting->fit->model.bands;
+    *noise = (struct spectrum){SCOPE_NEW(scope, double, order, err),
+                               scaled_covariance(scope, covariance, units, order, err), order};
+    if (!noise->values || !noise->vectors)
+        return false;
+    bool is_full = invert_factor(noise->vectors, order, floor);
+    if (!team_broadcast(team, &is_full, sizeof is_full, err))
+        return false;
+    if (!is_full)
+        return decompose(scope, team, scaled_covariance(scope, covariance, units, order, err), order, order,
+                         floor, noise, err);
+    for (int k = 0; k < order; k++)
+        noise->values[k] = 1;
+    return team_broadcast(team, noise->vectors, sizeof *noise->vectors * order * order, err);
+}
+
 /* Leaves in `noise` the rows that take standardised pixels to noise of unit variance. They are found in units
  * of each band's own deviation, so that the result does not depend on the bands' units. */
 static bool whiten_noise(struct scope *scope, const struct fitting *fitting, struct spectrum *noise,
@@ -48,9 +85,7 @@ static bool whiten_noise(struct scope *scope, const struct fitting *fitting, str
         units[band] = variance > 0 ? 1 / sqrt(variance) : 0;
         mean_square += 1 + pow(fitting->moments.means[band] * units[band], 2);
     }
-    if (!decompose(scope, fitting->request->team,
-                   scaled_covariance(scope, fitting->differences.covariance, units, bands, err), model->bands,
-                   model->bands, ROUNDING * mean_square, noise, err))
+    if (!decorrelate(scope, fitting, units, ROUNDING * mean_square, noise, err))
         return false;
     for (int k = 0; k < noise->rank; k++)
         for (size_t band = 0; band < bands; band++)
@@ -66,9 +101,13 @@ static bool whiten_noise(struct scope *scope, const struct fitting *fitting, str
 static double *multiply(struct scope *scope, const double *a, const double *b, bool b_transposed, int rows,
                         int columns, int depth, struct error *err) {
     double *out = a ? SCOPE_NEW(scope, double, (size_t)rows *columns, err) : NULL;
-    if (out)
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, b_transposed ? CblasTrans : CblasNoTrans, rows, columns,
-                    depth, 1, a, depth, b, b_transposed ? depth : columns, 0, out, columns);
+    if (!out)
+        return NULL;
+#pragma omp parallel for schedule(dynamic) if (rows > 2 * PRODUCT_ROWS)
+    for (int64_t row = 0; row < rows; row += PRODUCT_ROWS)
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, b_transposed ? CblasTrans : CblasNoTrans,
+                    (int)LESSER(PRODUCT_ROWS, rows - row), columns, depth, 1, a + row * depth, depth, b,
+                    b_transposed ? depth : columns, 0, out + row * columns, columns);
     return out;
 }
 
