@@ -35,12 +35,27 @@ def test_every_form(server, folder, name):
 @pytest.mark.parametrize(
     ("dtype", "bands", "nodata"), [("u1", 3, "7"), ("i2", 45, "-32768"), ("u2", 33, "65535"), ("i1", 32, "7.5")]
 )
-def test_small_integers_by_the_block(server, folder, dtype, bands, nodata):
+@pytest.mark.parametrize("planar", [False, True])
+def test_small_integers_by_the_block(server, folder, planar, dtype, bands, nodata):
     """Only a scene of so many pixels is summed in blocks, and some of these hold nothing but no-data."""
     cube = random_cube((401, 353, bands), dtype)
     cube[::3, ::5] = cube[100:150] = cube[:, :, 1] = int(float(nodata))
-    save_tiff((folder / "a.tif").path, cube, nodata=nodata)
+    save_tiff((folder / "a.tif").path, cube, planar, nodata)
     assert_figures(inspect(server, folder / "a.tif").report, np.where(cube == float(nodata), np.nan, cube))
+
+
+@pytest.mark.parametrize("interleave", AXES)
+def test_a_scene_of_many_strips(server, folder, interleave):
+    cube = random_cube((1021, 1013, 11))
+    save_envi((folder / "a.img").path, cube, interleave)
+    result = inspect(server, folder / "a.img")
+    assert_figures(result.report, cube)
+    assert_preview_shows(result, cube)
+
+
+def test_a_saturated_band_does_not_overflow_its_sum(server, folder):
+    save_envi((folder / "a.img").path, np.full((500, 600, 1), 65535, "u2"))
+    assert inspect(server, folder / "a.img").report["mean"] == [65535]
 
 
 @pytest.mark.parametrize("dtype", TYPES)

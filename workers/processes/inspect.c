@@ -1,173 +1,66 @@
 /* inspect: what a raster is, the range and mean of each band, and a preview. */
 #include "base/json.h"
-#include "kernels/cpu/cpu.h"
 #include "workers/formats/preview.h"
+#include "workers/methods/lanes.h"
 #include "workers/process.h"
+#include "workers/processes/inspect_tally.h"
 
 #include <math.h>
 
 enum {
+    PIECE_BYTES = 512 << 10, /* stays in a core's cache from its reading to its summing */
     STRIP_BYTES = 16 << 20,
     STRIP_MAX_BYTES = 256 << 20,
-    /* A strip's pixels are summed in this many shares, whatever the number of threads, so that the rounding
-     * is always the same. */
-    SHARES = 32,
-    BLOCK_LANES = 32,
-    BLOCK_ROWS = 64,
-    FAR = 1 << 20, /* from any 16-bit integer */
 };
 
 struct arguments {
     struct file image;
 };
 
-/* Of the stored samples that are valid. Lane i belongs to band i % bands. */
-struct totals {
-    double *least, *most, *sum, *count;
-};
-
 struct survey {
     struct raster *raster;
-    double *nodata; /* per lane */
-    struct totals shares[SHARES];
+    struct tally *tally;
     struct preview *preview; /* or NULL */
     int shown[3], channels;
 };
 
-/* Several short spectra side by side fill the vector registers. */
-EVERYWHERE int lanes_for(int bands) {
-    return bands < BLOCK_LANES ? BLOCK_LANES * bands : bands;
-}
+/* Each lane reads a strip and sums it into `shares` shares of its own. */
+struct round {
+    struct job *job;
+    const struct survey *survey;
+    int lanes, shares;
+    int64_t first_row, step, row_bytes;
+    char *buffers;
+};
 
-EVERYWHERE void add_to_lane(struct totals totals, int lane, double least, double most, double sum,
-                            double count) {
-    totals.least[lane] = LESSER(totals.least[lane], least);
-    totals.most[lane] = GREATER(totals.most[lane], most);
-    totals.sum[lane] += sum;
-    totals.count[lane] += count;
-}
-
-/* BLOCK_ROWS rows of lanes, of integers of up to 16 bits. A block's totals stay in registers, and the last
- * block overlaps the one before it. No-data is moved out of range, since GCC would make a choice into a
- * branch. */
-EVERYWHERE void add_small(const void *data, enum sample_type type, int64_t at, int lanes,
-                          const double *nodata, struct totals totals) {
-    for (int done = 0; done < lanes; done += BLOCK_LANES) {
-        int first = LESSER(done, lanes - BLOCK_LANES);
-        int least[BLOCK_LANES], most[BLOCK_LANES], sum[BLOCK_LANES] = {0}, blanks[BLOCK_LANES] = {0},
-                                                   blank[BLOCK_LANES];
-        for (int k = 0; k < BLOCK_LANES; k++) {
-            double own = nodata[first + k];
-            least[k] = FAR, most[k] = -FAR;
-            blank[k] = fabs(own) < FAR && own == rint(own) ? (int)own : FAR;
-        }
-        for (int64_t row = 0; row < BLOCK_ROWS; row++) {
-            __builtin_prefetch((const char *)data +
-                               (at + (row + BLOCK_ROWS) * lanes + first) * sample_size(type));
-#pragma omp simd
-            for (int k = 0; k < BLOCK_LANES; k++) {
-                int sample = (int)sample_at(data, type, at + row * lanes + first + k),
-                    is_blank = sample == blank[k];
-                least[k] = LESSER(least[k], sample + FAR * is_blank);
-                most[k] = GREATER(most[k], sample - FAR * is_blank);
-                sum[k] += sample;
-                blanks[k] += is_blank;
-            }
-        }
-        for (int k = done - first; k < BLOCK_LANES; k++)
-            if (blanks[k] < BLOCK_ROWS)
-                add_to_lane(totals, first + k, least[k], most[k], sum[k] - blanks[k] * blank[k],
-                            BLOCK_ROWS - blanks[k]);
-    }
-}
-
-EVERYWHERE void add_pixels(const void *data, enum sample_type type, int64_t first, int64_t end, int bands,
-                           const double *nodata, struct totals totals) {
-    int64_t at = first * bands, block = (int64_t)BLOCK_ROWS * lanes_for(bands);
-    for (; sample_size(type) <= 2 && at + block <= end * bands; at += block)
-        add_small(data, type, at, lanes_for(bands), nodata, totals);
-    for (; at < end * bands; at += lanes_for(bands)) {
-        int lanes = (int)LESSER(lanes_for(bands), end * bands - at);
-#pragma omp simd
-        for (int lane = 0; lane < lanes; lane++) {
-            double sample = sample_at(data, type, at + lane);
-            int valid = sample_is_valid(sample, nodata[lane]);
-            add_to_lane(totals, lane, valid ? sample : INFINITY, valid ? sample : -INFINITY,
-                        valid ? sample : 0, valid ? 1.0 : 0.0);
-        }
-    }
-}
-
-EVERYWHERE void add_run(const void *data, enum sample_type type, int64_t first, int64_t end, double nodata,
-                        struct totals totals, int band) {
-    double least = INFINITY, most = -INFINITY, sum = 0, count = 0;
-#pragma omp simd reduction(min : least) reduction(max : most) reduction(+ : sum, count)
-    for (int64_t i = first; i < end; i++) {
-        double sample = sample_at(data, type, i);
-        int valid = sample_is_valid(sample, nodata);
-        double low = valid ? sample : INFINITY, high = valid ? sample : -INFINITY;
-        least = LESSER(least, low);
-        most = GREATER(most, high);
-        sum += valid ? sample : 0;
-        count += valid ? 1.0 : 0.0;
-    }
-    add_to_lane(totals, band, least, most, sum, count);
-}
-
-EVERYWHERE void add_typed(const struct strip *strip, enum sample_type type, int64_t first, int64_t end,
-                          const double *nodata, struct totals totals) {
-    if (strip->interleave == INTERLEAVE_BIP) {
-        add_pixels(strip->data, type, first, end, strip->bands, nodata, totals);
-        return;
-    }
-    /* A band's pixels lie in runs of one row, or of the whole strip. */
-    int64_t run = strip_strides(strip).band;
-    for (int64_t pixel = first, stop; pixel < end; pixel = stop) {
-        stop = LESSER(end, (pixel / run + 1) * run);
-        for (int band = 0; band < strip->bands; band++) {
-            int64_t shift = (pixel / run * (strip->bands - 1) + band) * run;
-            add_run(strip->data, type, shift + pixel, shift + stop, nodata[band], totals, band);
-        }
-    }
-}
-
-CPU_CLONES static void add_share(const struct strip *strip, int64_t first, int64_t end, const double *nodata,
-                                 struct totals totals) {
-#define X(identifier, c_type, name)  \
-    if (strip->type == (identifier)) \
-        add_typed(strip, identifier, first, end, nodata, totals);
-    SAMPLE_TYPES(X)
-#undef X
-}
-
-static void add_strip(const struct survey *survey, const struct strip *strip, int64_t first_row) {
-    int64_t pixels = strip->width * strip->rows;
-#pragma omp parallel for schedule(dynamic) if (pixels * strip->bands > PARALLEL_VALUES)
-    for (int share = 0; share < SHARES; share++)
-        add_share(strip, pixels * share / SHARES, pixels * (share + 1) / SHARES, survey->nodata,
-                  survey->shares[share]);
+static bool add_strip(void *context, int lane, int64_t item, struct error *err) {
+    const struct round *round = context;
+    const struct survey *survey = round->survey;
+    int64_t row = round->first_row + item * round->step;
+    struct strip strip = raster_strip(survey->raster, LESSER(round->step, survey->raster->height - row),
+                                      round->buffers + lane * round->step * round->row_bytes);
+    double start = clock_seconds();
+    if (!raster_read(survey->raster, row, strip.rows, strip.data, err))
+        return false;
+    double read = clock_seconds();
+    int64_t pixels = strip.width * strip.rows;
+#pragma omp parallel for schedule(dynamic) if (round->shares > 1 && pixels * strip.bands > PARALLEL_VALUES)
+    for (int share = 0; share < round->shares; share++)
+        tally_add(survey->tally, (int)item + share, &strip, pixels * share / round->shares,
+                  pixels * (share + 1) / round->shares);
     for (int channel = 0; channel < survey->channels; channel++)
-        preview_add(survey->preview, channel, strip, survey->shown[channel], first_row,
-                    survey->nodata[survey->shown[channel]]);
+        preview_add(survey->preview, channel, &strip, survey->shown[channel], row,
+                    survey->raster->coding[survey->shown[channel]].nodata);
+    job_time(round->job, PHASE_READ, (read - start) / round->lanes);
+    job_time(round->job, PHASE_COMPUTE, (clock_seconds() - read) / round->lanes);
+    return true;
 }
 
 static bool survey_start(struct job *job, struct survey *survey, struct error *err) {
     struct scope *scope = job_task(job)->scope;
     const struct raster *raster = survey->raster;
-    int lanes = lanes_for(raster->bands);
-    size_t padded = ROUND_UP((size_t)lanes, 16); /* keeps threads off each other's cache lines */
-    double *next = survey->nodata = SCOPE_NEW(scope, double, (1 + 4 * SHARES) * padded, err);
-    if (!next)
+    if (!(survey->tally = tally_create(scope, raster->bands, raster->coding, err)))
         return false;
-    for (int share = 0; share < SHARES; share++, next += 4 * padded) {
-        survey->shares[share] =
-            (struct totals){next + padded, next + 2 * padded, next + 3 * padded, next + 4 * padded};
-        for (int lane = 0; lane < lanes; lane++) {
-            survey->nodata[lane] = raster->coding[lane % raster->bands].nodata;
-            survey->shares[share].least[lane] = INFINITY;
-            survey->shares[share].most[lane] = -INFINITY;
-        }
-    }
     if (!job_wants_output(job, "preview"))
         return true;
     survey->channels = preview_choose_bands(raster->info, raster->bands, survey->shown);
@@ -176,48 +69,52 @@ static bool survey_start(struct job *job, struct survey *survey, struct error *e
     return survey->preview != NULL;
 }
 
+/* Where whole rows lie plainly in the file, each thread reads its own. Otherwise all share one strip. */
 static bool survey_strips(struct job *job, const struct survey *survey, struct error *err) {
     SCOPED struct scope local = {0};
-    struct raster *raster = survey->raster;
-    int64_t row_bytes = raster->width * raster->bands * sample_size(raster->type);
-    int64_t step = ROUND_UP(DIVIDE_UP(STRIP_BYTES, row_bytes), raster->block_rows);
-    step = LESSER(LESSER(step, DIVIDE_UP(STRIP_MAX_BYTES, row_bytes)), raster->height);
-    void *data = device_pinned(job_task(job)->stream, &local, (size_t)step, (size_t)row_bytes, err);
-    if (!data)
-        return false;
-    for (int64_t row = 0; row < raster->height; row += step) {
-        struct strip strip = raster_strip(raster, LESSER(step, raster->height - row), data);
-        double start = clock_seconds();
-        if (!task_progress(job_task(job), (double)row / (double)raster->height, "reading", err) ||
-            !raster_read(raster, row, strip.rows, data, err))
+    const struct raster *raster = survey->raster;
+    int64_t row_bytes = raster_bytes(raster) / raster->height, height = raster->height;
+    bool by_pieces = raster->is_plain && (raster->interleave != INTERLEAVE_BSQ || raster->bands == 1) &&
+                     row_bytes <= STRIP_MAX_BYTES / TALLY_SHARES;
+    int strips = by_pieces ? TALLY_SHARES : 1;
+    int64_t step = ROUND_UP(DIVIDE_UP(by_pieces ? PIECE_BYTES : STRIP_BYTES, row_bytes), raster->block_rows);
+    step = LESSER(LESSER(step, DIVIDE_UP(STRIP_MAX_BYTES, row_bytes)), height);
+    struct round round = {job,
+                          survey,
+                          lanes_count(LESSER(strips, DIVIDE_UP(height, step)), step * row_bytes),
+                          TALLY_SHARES / strips,
+                          .step = step,
+                          row_bytes};
+    round.buffers = device_pinned(job_task(job)->stream, &local, round.lanes * step, row_bytes, err);
+    for (; round.buffers && round.first_row < height; round.first_row += strips * step) {
+        int64_t end = LESSER(round.first_row + strips * step, height);
+        struct lanes lanes = {round.lanes,
+                              DIVIDE_UP(end - round.first_row, step),
+                              add_strip,
+                              &round,
+                              "reading",
+                              (double)round.first_row / (double)height,
+                              (double)end / (double)height};
+        if (!lanes_run(job_task(job), &lanes, err))
             return false;
-        double read = clock_seconds();
-        add_strip(survey, &strip, row);
-        job_time(job, PHASE_READ, read - start);
-        job_time(job, PHASE_COMPUTE, clock_seconds() - read);
     }
-    return true;
+    return round.buffers;
 }
 
 static void report_figures(json_t *report, const struct survey *survey, int band) {
-    double least = INFINITY, most = -INFINITY, sum = 0, count = 0;
-    int bands = survey->raster->bands;
-    for (const struct totals *share = survey->shares; share < survey->shares + SHARES; share++)
-        for (int lane = band; lane < lanes_for(bands); lane += bands) {
-            least = fmin(least, share->least[lane]);
-            most = fmax(most, share->most[lane]);
-            sum += share->sum[lane];
-            count += share->count[lane];
-        }
+    struct band_tally all = tally_of_band(survey->tally, band);
     struct band_coding coding = survey->raster->coding[band];
-    json_push(report, "min", json_figure((coding.scale < 0 ? most : least) * coding.scale + coding.offset));
-    json_push(report, "max", json_figure((coding.scale < 0 ? least : most) * coding.scale + coding.offset));
-    json_push(report, "mean", json_figure(count > 0 ? sum / count * coding.scale + coding.offset : NAN));
-    json_push(report, "valid_pixels", json_integer((json_int_t)count));
+    json_push(report, "min",
+              json_figure((coding.scale < 0 ? all.most : all.least) * coding.scale + coding.offset));
+    json_push(report, "max",
+              json_figure((coding.scale < 0 ? all.least : all.most) * coding.scale + coding.offset));
+    json_push(report, "mean",
+              json_figure(all.count > 0 ? all.sum / all.count * coding.scale + coding.offset : NAN));
+    json_push(report, "valid_pixels", json_integer((json_int_t)all.count));
     json_push(report, "nodata", json_figure(coding.nodata));
     json_push(report, "scale", json_figure(coding.scale));
     json_push(report, "offset", json_figure(coding.offset));
-    if (count == 0)
+    if (all.count == 0)
         json_push(report, "empty_bands", json_integer(band + 1));
 }
 

@@ -28,6 +28,7 @@ process_sources = files(
   'cube_cnn_classify.c',
   'cube_cnn_train.c',
   'inspect.c',
+  'inspect_tally.c',
   'project.c',
   'reduce.c',
   'register.c',
