@@ -71,6 +71,9 @@ def test_half_precision_is_used_only_where_it_is_enough(server, device, data, fo
         assert_matches(result, oracle.kpca(pixels, 6, gamma=extra.get("gamma")))
     many = server.run("kpca", inputs | {"components": 64}, device)
     np.testing.assert_allclose(many.report["eigenvalues"], oracle.kpca(pixels, 64)[0], rtol=1e-4)
+    # These fail the first sample of rows by chance, and pass a larger one.
+    doubtful = server.run("kpca", {"image": data(oracle.SCENES["pines"]), "components": 50}, device)
+    assert doubtful.report["precision"] == ("float16" if device == "cuda" else "float32")
     # Where spectra repeat, so do their rounding errors.
     coarse = cube[..., [25, 50]] // 200
     result = server.run("kpca", {"image": save(folder, coarse), "components": 5}, device)
