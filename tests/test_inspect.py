@@ -53,6 +53,15 @@ def test_a_scene_of_many_strips(server, folder, interleave):
     assert_preview_shows(result, cube)
 
 
+def test_means_do_not_depend_on_the_threads(tmp_path):
+    np.save(tmp_path / "a.npy", random_cube((700, 900, 5), "f8"))
+    means = []
+    for threads in (1, 2):
+        with Server(data={"here": tmp_path}, arguments=[f"--threads={threads}"]) as server:
+            means.append(inspect(server, "/data/here/a.npy").report["mean"])
+    assert means[0] == means[1]
+
+
 def test_a_saturated_band_does_not_overflow_its_sum(server, folder):
     save_envi((folder / "a.img").path, np.full((500, 600, 1), 65535, "u2"))
     assert inspect(server, folder / "a.img").report["mean"] == [65535]

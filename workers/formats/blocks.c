@@ -127,7 +127,7 @@ bool blocks_attach(struct scope *scope, struct raster *raster, const struct bloc
     raster->read = read_rows;
     raster->context = reader;
     raster->is_encoded = grid->codec != NULL;
-    raster->is_plain = !grid->codec && !grid->prepare;
+    raster->is_plain = !grid->codec && !grid->prepare && reader->across == 1;
     raster->block_rows = grid->codec ? LESSER(grid->height, raster->height) : 1;
     return (!grid->codec || plan_cache(scope, reader, err)) &&
            scope_defer(scope, reader_release, reader, err);

@@ -57,7 +57,7 @@ struct raster {
     enum interleave interleave;
     int64_t block_rows;               /* strips that begin on a multiple of this decode nothing twice */
     bool is_encoded;                  /* so that reading rows again means decoding them again */
-    bool is_plain;                    /* its rows are read straight from the file, in any order */
+    bool is_plain;                    /* whole rows are read straight from the file, in any order */
     const struct band_coding *coding; /* per band */
     const struct band_info *info;     /* per band */
     struct georeference georeference;

@@ -11,20 +11,34 @@ int lanes_count(int64_t items, int64_t bytes_per_lane) {
     return (int)CLAMP(useful, 1, omp_get_max_threads());
 }
 
-bool lanes_run(struct task *task, const struct lanes *lanes, struct error *err) {
-    _Atomic int64_t next = 0, first_failed = lanes->items;
-#pragma omp parallel num_threads(lanes->count) if (lanes->count > 1)
-    for (int64_t item = next++; item < first_failed; item = next++) {
+struct items {
+    _Atomic int64_t next, first_failed;
+};
+
+static void run_lane(struct task *task, const struct lanes *lanes, int lane, struct items *items,
+                     struct error *err) {
+    for (int64_t item = items->next++; item < items->first_failed; item = items->next++) {
         struct error failure = {0};
         double fraction = lanes->begin + (lanes->end - lanes->begin) * (double)item / (double)lanes->items;
         if (task_progress(task, fraction, lanes->stage, &failure) &&
-            lanes->run(lanes->context, omp_get_thread_num(), item, &failure))
+            lanes->run(lanes->context, lane, item, &failure))
             continue;
 #pragma omp critical(lanes_failure)
-        if (item < first_failed) {
-            first_failed = item;
+        if (item < items->first_failed) {
+            items->first_failed = item;
             *err = failure;
         }
     }
-    return first_failed == lanes->items;
+}
+
+/* A lone lane opens no region: inside even an idle one, libgomp would start new threads for every team. */
+bool lanes_run(struct task *task, const struct lanes *lanes, struct error *err) {
+    struct items items = {0, lanes->items};
+    if (lanes->count == 1) {
+        run_lane(task, lanes, 0, &items, err);
+    } else {
+#pragma omp parallel num_threads(lanes->count)
+        run_lane(task, lanes, omp_get_thread_num(), &items, err);
+    }
+    return items.first_failed == lanes->items;
 }

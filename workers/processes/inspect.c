@@ -79,21 +79,22 @@ static bool survey_strips(struct job *job, const struct survey *survey, struct e
     int strips = by_pieces ? TALLY_SHARES : 1;
     int64_t step = ROUND_UP(DIVIDE_UP(by_pieces ? PIECE_BYTES : STRIP_BYTES, row_bytes), raster->block_rows);
     step = LESSER(LESSER(step, DIVIDE_UP(STRIP_MAX_BYTES, row_bytes)), height);
-    struct round round = {job,
-                          survey,
-                          lanes_count(LESSER(strips, DIVIDE_UP(height, step)), step * row_bytes),
-                          TALLY_SHARES / strips,
-                          .step = step,
-                          row_bytes};
-    round.buffers = device_pinned(job_task(job)->stream, &local, round.lanes * step, row_bytes, err);
+    strips = (int)LESSER(strips, DIVIDE_UP(height, step));
+    struct round round = {
+        job,          survey,    .shares = by_pieces ? 1 : TALLY_SHARES,
+        .step = step, row_bytes, device_pinned(job_task(job)->stream, &local, strips * step, row_bytes, err)};
     for (; round.buffers && round.first_row < height; round.first_row += strips * step) {
         int64_t end = LESSER(round.first_row + strips * step, height);
+        double done = (double)round.first_row / (double)height;
+        if (!task_progress(job_task(job), done, "reading", err)) /* which resizes the team */
+            return false;
+        round.lanes = lanes_count(strips, step * row_bytes);
         struct lanes lanes = {round.lanes,
                               DIVIDE_UP(end - round.first_row, step),
                               add_strip,
                               &round,
                               "reading",
-                              (double)round.first_row / (double)height,
+                              done,
                               (double)end / (double)height};
         if (!lanes_run(job_task(job), &lanes, err))
             return false;
