@@ -97,7 +97,7 @@ EVERYWHERE float footprint_down(const struct footprint *around, int dy) {
  * and `weight`; if too little weight is left, that pixel stands. */
 EVERYWHERE float footprint_result(const struct footprint *around, float under, float sum, float weight) {
     float mean = sum / weight;
-    return (weight > around->least) & (under == under) ? mean : under;
+    return ((weight > around->least) & (under == under)) ? mean : under;
 }
 
 /* Interpolates `count` planes from `first`. */

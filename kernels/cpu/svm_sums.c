@@ -21,6 +21,8 @@ EVERYWHERE void find_values(const struct svm_sums *args, const float *panel, int
                             double *values) {
     float terms[BLOCK * PANEL] __attribute__((aligned(64))), gamma = args->kernel.gamma;
     int features = args->kernel.features;
+    if (count <= 0)
+        return;
     if (args->squares) {
         NARROW_PRODUCT(count, PANEL, features, svm_row(&args->vectors, first), args->vectors.stride, 1, panel,
                        PANEL, terms, PANEL, false, NARROW_F32);

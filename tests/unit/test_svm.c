@@ -163,7 +163,7 @@ static void vote_case(struct trial *trial, const void *parameters) {
     const float *sure = trial_read(trial, confidence);
     for (int query = 0; query < QUERIES; query++) {
         int votes[SVM_MAX_CLASSES] = {0}, best = 0;
-        double margins[SVM_MAX_CLASSES];
+        double margins[SVM_MAX_CLASSES] = {0};
         for (int a = 0; a < classes; a++)
             margins[a] = INFINITY;
         for (int a = 0; a < classes; a++) {

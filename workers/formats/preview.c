@@ -136,7 +136,7 @@ static float select_rank(float *values, int count, int rank) {
 }
 
 static struct stretch find_stretch(const float *values, int count) {
-    float samples[STRETCH_SAMPLES];
+    float samples[STRETCH_SAMPLES] = {0};
     int valid = 0, taken = 0;
     for (int i = 0; i < count; i++)
         valid += !isnan(values[i]);
