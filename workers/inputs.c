@@ -135,6 +135,16 @@ static json_t *decode_list(struct scope *scope, const struct input *input, json_
     return shown;
 }
 
+/* null is no value, so it leaves a default standing. */
+static void lay_given(json_t *values, json_t *given) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(given, name, value) {
+        if (!json_is_null(value))
+            (void)json_object_set(values, name, value);
+    }
+}
+
 /* Lays defaults, then the chosen presets, then the given values into `values`. */
 static bool merge(const struct process *process, json_t *given, json_t *values, struct error *err) {
     const struct input *end = process->inputs + process->input_count;
@@ -145,7 +155,7 @@ static bool merge(const struct process *process, json_t *given, json_t *values, 
         if (fallback)
             (void)json_object_set_new(values, input->name, fallback);
     }
-    (void)json_object_update(values, given);
+    lay_given(values, given);
     for (const struct input *input = process->inputs; input < end; input++) {
         const char *choice = json_string_value(json_object_get(values, input->name));
         if (!input->presets || !choice)
@@ -154,7 +164,7 @@ static bool merge(const struct process *process, json_t *given, json_t *values, 
         if (!presets)
             return false;
         (void)json_object_update(values, json_object_get(presets, choice));
-        (void)json_object_update(values, given);
+        lay_given(values, given);
     }
     return true;
 }

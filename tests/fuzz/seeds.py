@@ -177,7 +177,7 @@ def request():
 def orders():
     file = {"address": "/files/a.mat", "path": "a.mat", "variable": "x"}
     yield json.dumps({"image": file, **VALUES})
-    yield json.dumps({"image": {"stack": [file] * 3}, "others": [file, {"stack": [file]}], "smooth": None})
+    yield json.dumps({"image": {"stack": [file] * 3}, "others": [file, {"stack": [file]}], "count": None})
 
 
 def messages():
