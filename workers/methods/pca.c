@@ -50,7 +50,7 @@ static bool invert_factor(double *matrix, int order, double floor) {
 }
 
 /* Directions in which the scaled noise is uncorrelated, with their variances. Only where it may lack some
- * does this take the eigenvectors, which cost ten times as much. */
+ * does this take the eigenvectors, which cost far more. */
 static bool decorrelate(struct scope *scope, const struct fitting *fitting, const double *units, double floor,
                         struct spectrum *noise, struct error *err) {
     const struct team *team = fitting->request->team;
