@@ -7,7 +7,7 @@ enum {
     KPCA_TILE = 256,
     KPCA_TILE_STRIDE = KPCA_TILE + 16, /* on the CPU, so that a column does not crowd into a few cache sets */
     KPCA_TILE_FLOATS = KPCA_TILE * KPCA_TILE_STRIDE,
-    KPCA_HALF_MAX_BANDS = 256,
+    KPCA_HALF_MAX_BANDS = 512,
 };
 
 /* exp(-gamma |x - y|^2) for a degree of 0, and otherwise (gamma x.y + coef0)^degree. */

@@ -71,6 +71,10 @@ def test_half_precision_is_used_only_where_it_is_enough(server, device, data, fo
         assert_matches(result, oracle.kpca(pixels, 6, gamma=extra.get("gamma")))
     many = server.run("kpca", inputs | {"components": 64}, device)
     np.testing.assert_allclose(many.report["eigenvalues"], oracle.kpca(pixels, 64)[0], rtol=1e-4)
+    wide = np.concatenate([cube, cube[..., 1:] + cube[..., :-1]], axis=2)
+    result = server.run("kpca", inputs | {"image": save(folder, wide)}, device)
+    assert result.report["precision"] == ("float16" if device == "cuda" else "float32")
+    assert_matches(result, oracle.kpca(oracle.standardised(wide.reshape(-1, 399)), 6))
     # These fail the first sample of rows by chance, and pass a larger one.
     doubtful = server.run("kpca", {"image": data(oracle.SCENES["pines"]), "components": 50}, device)
     assert doubtful.report["precision"] == ("float16" if device == "cuda" else "float32")

@@ -4,11 +4,10 @@
  * Points are scaled so that the kernel is 2^(x.y - |x|^2 / 2 - |y|^2 / 2), and rounded to halves. The norms
  * are those of the rounded points, so that the matrix is exactly that of slightly moved points.
  *
- * A warp keeps 32 rows in registers. The columns pass through shared memory in groups of 16, which are packed
- * beforehand as the very words that each lane will want:
- *     [steps][WARP]   16 bands of the points to a step
- *     [2][WARP]       16 of the vectors to a word
- *     [4]             minus half the squared norms, as floats */
+ * A warp keeps 32 rows in registers, or 16 of many bands. The columns pass through shared memory in groups of
+ * 16, which are packed beforehand as the very words that each lane will want: [steps][WARP]   16 bands of the
+ * points to a step [2][WARP]       16 of the vectors to a word [4]             minus half the squared norms,
+ * as floats */
 #include "kernels/cuda/kpca_fused.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 
@@ -26,6 +25,11 @@ enum {
 
 static __host__ __device__ constexpr int group_words(int steps) {
     return (steps + 2) * WARP + 4;
+}
+
+/* The groups of rows that a warp holds. */
+static __host__ __device__ constexpr int held_groups(int steps) {
+    return steps <= 16 ? 2 : 1;
 }
 
 struct packing {
@@ -84,33 +88,31 @@ template <int STEPS> static __global__ void pack_kernel(const packing args) {
 struct fused {
     const uint4 *rows, *columns;
     int groups, stages; /* the columns are `stages` times `groups` groups */
-    float *partial;     /* [gridDim.y][gridDim.x * THREADS][WIDTH] */
+    float *partial;     /* [gridDim.y][the rows of all blocks][WIDTH] */
 };
 
-/* A warp's rows are two groups. */
-template <int STEPS> struct warp_rows {
-    uint4 bands[2][STEPS];
-    float norms[2][2];
+template <int STEPS, int HELD> struct warp_rows {
+    uint4 bands[HELD][STEPS];
+    float norms[HELD][2];
 };
 
-struct exponents {
-    float values[2][2][4];
-};
+template <int HELD> struct exponents { float values[HELD][2][4]; };
 
-template <int STEPS>
-static __device__ __forceinline__ exponents find_exponents(const warp_rows<STEPS> &rows, const uint4 *group) {
+template <int STEPS, int HELD>
+static __device__ __forceinline__ exponents<HELD> find_exponents(const warp_rows<STEPS, HELD> &rows,
+                                                                 const uint4 *group) {
     int lane = threadIdx.x % WARP;
     const float4 four = ((const float4 *)(group + (STEPS + 2) * WARP))[lane % 4];
     const float norms[2][2] = {{four.x, four.y}, {four.z, four.w}};
-    exponents result;
+    exponents<HELD> result;
 #pragma unroll
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < 8 * HELD; i++)
         result.values[i / 8][i / 4 % 2][i % 4] = rows.norms[i / 8][i % 4 / 2] + norms[i / 4 % 2][i % 2];
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
         uint4 word = group[step * WARP + lane];
 #pragma unroll
-        for (int m = 0; m < 2; m++) {
+        for (int m = 0; m < HELD; m++) {
             multiply_add(result.values[m][0], rows.bands[m][step], {word.x, word.y});
             multiply_add(result.values[m][1], rows.bands[m][step], {word.z, word.w});
         }
@@ -125,11 +127,12 @@ static __device__ __forceinline__ uint32_t powers_of_two(float low, float high) 
 }
 
 /* The sums of one product are laid out as the first factor of the next. */
-static __device__ __forceinline__ void add_group(float (&sums)[2][4][4], const exponents &found,
+template <int HELD>
+static __device__ __forceinline__ void add_group(float (&sums)[HELD][4][4], const exponents<HELD> &found,
                                                  const uint4 *vectors) {
     const uint4 low = vectors[threadIdx.x % WARP], high = vectors[WARP + threadIdx.x % WARP];
 #pragma unroll
-    for (int m = 0; m < 2; m++) {
+    for (int m = 0; m < HELD; m++) {
         const float(&e)[2][4] = found.values[m];
         uint4 matrix = {powers_of_two(e[0][0], e[0][1]), powers_of_two(e[0][2], e[0][3]),
                         powers_of_two(e[1][0], e[1][1]), powers_of_two(e[1][2], e[1][3])};
@@ -140,13 +143,14 @@ static __device__ __forceinline__ void add_group(float (&sums)[2][4][4], const e
     }
 }
 
-template <int STEPS> static __device__ __forceinline__ warp_rows<STEPS> load_rows(const uint4 *packed) {
+template <int STEPS, int HELD>
+static __device__ __forceinline__ warp_rows<STEPS, HELD> load_rows(const uint4 *packed) {
     int lane = threadIdx.x % WARP, row = lane / 4;
-    warp_rows<STEPS> rows;
+    warp_rows<STEPS, HELD> rows;
 #pragma unroll
-    for (int m = 0; m < 2; m++) {
+    for (int m = 0; m < HELD; m++) {
         const uint4 *group =
-            packed + (((int64_t)blockIdx.x * WARPS + threadIdx.x / WARP) * 2 + m) * group_words(STEPS);
+            packed + (((int64_t)blockIdx.x * WARPS + threadIdx.x / WARP) * HELD + m) * group_words(STEPS);
 #pragma unroll
         for (int step = 0; step < STEPS; step++) {
             const uint32_t *word = (const uint32_t *)(group + step * WARP + lane);
@@ -165,6 +169,7 @@ template <int STEPS> static __device__ __forceinline__ warp_rows<STEPS> load_row
  * stage's sums start afresh. */
 template <int STEPS> static __global__ void __launch_bounds__(THREADS, 1) fused_kernel(const fused args) {
     extern __shared__ uint4 buffers[];
+    constexpr int HELD = held_groups(STEPS);
     const int words = args.groups * group_words(STEPS);
     const int first = (int64_t)args.stages * blockIdx.y / gridDim.y;
     const int end = (int64_t)args.stages * (blockIdx.y + 1) / gridDim.y;
@@ -175,30 +180,32 @@ template <int STEPS> static __global__ void __launch_bounds__(THREADS, 1) fused_
         __pipeline_commit();
     };
     fetch(first);
-    const warp_rows<STEPS> rows = load_rows<STEPS>(args.rows);
-    float totals[2][4][4] = {};
+    const warp_rows<STEPS, HELD> rows = load_rows<STEPS, HELD>(args.rows);
+    float totals[HELD][4][4] = {};
     for (int stage = first; stage < end; stage++) {
         __pipeline_wait_prior(0);
         __syncthreads();
         fetch(stage + 1);
         const uint4 *group = buffers + stage % 2 * words;
-        float sums[2][4][4] = {};
-        exponents current = find_exponents(rows, group);
+        float sums[HELD][4][4] = {};
+        exponents<HELD> current = find_exponents(rows, group);
 #pragma unroll 2
         for (int g = 1; g < args.groups; g++, group += group_words(STEPS)) {
-            exponents next = find_exponents(rows, group + group_words(STEPS));
+            exponents<HELD> next = find_exponents(rows, group + group_words(STEPS));
             add_group(sums, current, group + STEPS * WARP);
             current = next;
         }
         add_group(sums, current, group + STEPS * WARP);
 #pragma unroll
-        for (int i = 0; i < 32; i++)
+        for (int i = 0; i < 16 * HELD; i++)
             totals[i / 16][i / 4 % 4][i % 4] += sums[i / 16][i / 4 % 4][i % 4];
     }
     int lane = threadIdx.x % WARP;
-    int64_t top = ((int64_t)blockIdx.y * gridDim.x + blockIdx.x) * THREADS + threadIdx.x - lane + lane / 4;
+    int64_t top =
+        (((int64_t)blockIdx.y * gridDim.x + blockIdx.x) * WARPS + threadIdx.x / WARP) * HELD * GROUP +
+        lane / 4;
 #pragma unroll
-    for (int i = 0; i < 16; i++) {
+    for (int i = 0; i < 8 * HELD; i++) {
         int m = i / 8, n = i / 2 % 4, half = i % 2;
         *(float2 *)(args.partial + (top + 16 * m + 8 * half) * WIDTH + 8 * n +
                     lane % 4 * 2) = {totals[m][n][2 * half], totals[m][n][2 * half + 1]};
@@ -234,12 +241,13 @@ template <int STEPS> static void multiply(stream *stream, const kpca_product &ar
     int groups = (int)LESSER(own->shared_limit / 2 / group_bytes, (size_t)MOST_GROUPS);
     groups -= groups % 2 == 0; /* the loop takes two at a time, after the first */
     int stages = (int)DIVIDE_UP(args.columns.count, groups * GROUP);
-    int64_t blocks = DIVIDE_UP(args.rows.count, THREADS), slice_size = blocks * THREADS * WIDTH;
+    int block_rows = WARPS * held_groups(STEPS) * GROUP;
+    int64_t blocks = DIVIDE_UP(args.rows.count, block_rows), slice_size = blocks * block_rows * WIDTH;
     int slices = choose_slices(blocks, stages, own->processors);
     /* A unit vector's entries are scaled to about 1, where halves are at their best. */
     float scale = (float)sqrt(2 * args.kernel.gamma * M_LOG2E),
           vector_scale = sqrtf((float)args.columns.count);
-    packing rows = {args.rows, {}, scale, 0, blocks * THREADS / GROUP};
+    packing rows = {args.rows, {}, scale, 0, blocks * block_rows / GROUP};
     packing columns = {args.columns, {}, scale, vector_scale, (int64_t)stages * groups};
     rows.words = (uint4 *)cuda_scratch(stream, group_bytes * (rows.groups + columns.groups) +
                                                    sizeof(float) * slices * slice_size);
@@ -272,5 +280,8 @@ void kpca_fused(stream *stream, const kpca_product &args) {
      : steps <= 10 ? multiply<10>
      : steps <= 13 ? multiply<13>
      : steps <= 14 ? multiply<14>
+     : steps <= 16 ? multiply<16>
+     : steps <= 20 ? multiply<20>
+     : steps <= 27 ? multiply<27>
                    : multiply<KPCA_HALF_MAX_BANDS / 16>)(stream, args);
 }

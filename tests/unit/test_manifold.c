@@ -98,7 +98,8 @@ static void test_kernel_product(void **state) {
         {300, 256, 33, 0, 300, 0, 1, .half = true},  {300, 101, 4, 256, 44, 0, 5, .half = true},
         {300, 150, 4, 0, 300, 0, 1, .half = true},   {4300, 9, 32, 1024, 768, 0, 2, .half = false},
         {8300, 2, 4, 0, 8300, 0, 1, .half = false},  {600, 300, 12, 0, 600, 3, 1, .half = false},
-        {777, 30, 8, 0, 777, 0, 2, .keeps = true},
+        {300, 257, 33, 0, 300, 0, 1, .half = true},  {700, 425, 16, 5, 333, 0, 2, .half = true},
+        {200, 512, 4, 0, 129, 0, 1, .half = true},   {777, 30, 8, 0, 777, 0, 2, .keeps = true},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_backends_agree(product_case, &cases[i]);
