@@ -48,8 +48,33 @@ static bool store(const struct spill *spill, const struct block *block, const ch
     return true;
 }
 
-/* One thread's share of a row of blocks. They are taken in the order of their indices. */
-static bool spill_blocks(const struct spill *spill, int64_t y, _Atomic int64_t *next, struct error *err) {
+/* The blocks of a row, which threads take in the order of their indices. */
+struct row_work {
+    int64_t y, count;
+    _Atomic int64_t next;
+    pthread_mutex_t turn; /* at a serial decoder */
+};
+
+/* Leaves a block of no rows when none is left. */
+static bool decode_next(const struct spill *spill, struct row_work *work, void *decoder, struct block *block,
+                        char *samples, struct error *err) {
+    const struct raster *raster = spill->raster;
+    int64_t task = work->next++;
+    block->rows = 0;
+    if (task >= work->count)
+        return true;
+    *block = block_at(raster, &spill->encoded, (int)(task / spill->across), task % spill->across, work->y);
+    /* Where one row of blocks is the whole raster, the first strip takes as long as all the rest. */
+    bool decoded = (spill->down > 1 || !raster->progress ||
+                    raster->progress(raster->watcher, 0, "unpacking the image", err)) &&
+                   spill->encoded.codec->decode(decoder, block, samples, err);
+    if (!decoded)
+        work->next = work->count;
+    return decoded;
+}
+
+/* One thread's share. */
+static bool spill_blocks(const struct spill *spill, struct row_work *work, struct error *err) {
     SCOPED struct scope local = {0};
     const struct raster *raster = spill->raster;
     const struct block_grid *grid = &spill->encoded;
@@ -57,30 +82,33 @@ static bool spill_blocks(const struct spill *spill, int64_t y, _Atomic int64_t *
     void *decoder = samples ? grid->codec->open(raster, grid->context, err) : NULL;
     if (!decoder || !scope_defer(&local, grid->codec->close, decoder, err))
         return false;
-    for (int64_t task; (task = (*next)++) < spill->planes * spill->across;) {
-        struct block block = block_at(raster, grid, (int)(task / spill->across), task % spill->across, y);
-        /* Where one row of blocks is the whole raster, the first strip takes as long as all the rest. */
-        if (spill->down == 1 && raster->progress &&
-            !raster->progress(raster->watcher, 0, "unpacking the image", err))
-            return false;
-        if (!grid->codec->decode(decoder, &block, samples, err) || !store(spill, &block, samples, err))
+    for (;;) {
+        struct block block;
+        if (grid->serial)
+            (void)pthread_mutex_lock(&work->turn);
+        bool decoded = decode_next(spill, work, decoder, &block, samples, err);
+        if (grid->serial)
+            (void)pthread_mutex_unlock(&work->turn);
+        if (!decoded || block.rows == 0)
+            return decoded;
+        if (!store(spill, &block, samples, err))
             return false;
     }
-    return true;
 }
 
+/* Two threads take turns at a serial decoder, so that one stores a block while the other decodes. */
 static void spill_row(struct spill *spill, int64_t y) {
-    int64_t tasks = spill->planes * spill->across,
-            fitting = TEAM_BYTES / (spill->pitch * spill->encoded.height);
-    int threads = spill->encoded.serial ? 1 : (int)CLAMP(LESSER(tasks, fitting), 1, omp_get_max_threads());
-    _Atomic int64_t next = 0;
+    struct row_work work = {y, spill->planes * spill->across, .turn = PTHREAD_MUTEX_INITIALIZER};
+    int64_t fitting = TEAM_BYTES / (spill->pitch * spill->encoded.height);
+    int64_t useful = spill->encoded.serial ? LESSER(work.count, 2) : work.count;
+    int threads = (int)CLAMP(LESSER(useful, fitting), 1, omp_get_max_threads());
     atomic_bool failed = false;
 #pragma omp parallel num_threads(threads) if (threads > 1 && !omp_in_parallel())
     {
         struct error mine;
-        if (!spill_blocks(spill, y, &next, &mine) && !atomic_exchange(&failed, true)) {
+        if (!spill_blocks(spill, &work, &mine) && !atomic_exchange(&failed, true)) {
             spill->failure = mine;
-            next = tasks;
+            work.next = work.count;
         }
     }
     spill->done[y] = !failed;
