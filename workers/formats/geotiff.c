@@ -11,17 +11,19 @@
 #include "workers/formats/geotiff.h"
 #include "workers/formats/geotiff_header.h"
 
-#include <cpl_conv.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <isa-l/igzip_lib.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 1 << 20, PIXEL_ALIGNMENT = 4096, DEFLATE_LEVEL = 2 };
+enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 1 << 20, PIXEL_ALIGNMENT = 4096 };
 
 /* Plain strips shrink so that those of all bands fit a job's own strip, while they are neither tiny nor too
  * many to read. */
@@ -189,13 +191,21 @@ static int spool_bytes(struct geotiff *geotiff, struct packed_strip *packed, con
 }
 
 static int spool_strip(struct geotiff *geotiff, int64_t strip, const uint8_t *pixels) {
-    size_t size = 0;
-    uint8_t *bytes = CPLZLibDeflate(pixels, (size_t)(rows_in_strip(geotiff, strip) * geotiff->row_bytes),
-                                    DEFLATE_LEVEL, NULL, 0, &size);
-    if (!bytes)
+    size_t size = (size_t)(rows_in_strip(geotiff, strip) * geotiff->row_bytes),
+           room = size + size / 1024 + 64;
+    struct isal_zstream *stream = malloc(sizeof *stream + ISAL_DEF_LVL1_DEFAULT + room);
+    if (!stream)
         return ENOMEM;
-    int cause = spool_bytes(geotiff, &geotiff->packed[strip], bytes, (int64_t)size);
-    VSIFree(bytes);
+    isal_deflate_stateless_init(stream);
+    stream->level = 1, stream->gzip_flag = IGZIP_ZLIB, stream->end_of_stream = true;
+    stream->level_buf = (uint8_t *)(stream + 1), stream->level_buf_size = ISAL_DEF_LVL1_DEFAULT;
+    stream->next_in = (uint8_t *)pixels, stream->avail_in = (uint32_t)size;
+    uint8_t *bytes = stream->next_out = stream->level_buf + stream->level_buf_size;
+    stream->avail_out = (uint32_t)room;
+    int cause = isal_deflate_stateless(stream) == COMP_OK
+                    ? spool_bytes(geotiff, &geotiff->packed[strip], bytes, stream->total_out)
+                    : EOVERFLOW;
+    free(stream);
     return cause;
 }
 
