@@ -2,7 +2,7 @@
 
 #include "workers/methods/random.h"
 
-enum { PIXELS_A_STRIP = 256, FAR_DEVIATIONS = 4 };
+enum { PIXELS_A_SCENE = 512, LEAST_A_STRIP = 4, FAR_DEVIATIONS = 4 };
 
 /* The mean square of the pixel's standardised bands, or NaN if one is no-data. */
 static double squared_distance(const struct range_watch *watch, const struct strip *strip, int64_t pixel) {
@@ -28,10 +28,12 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
         return false;
     struct strip strip = cube_strip(watch->scene, rows, data);
     struct random random = random_start(first_row, "range");
-    for (int i = 0; i < PIXELS_A_STRIP; i++) {
+    int64_t count = GREATER(DIVIDE_UP((int64_t)PIXELS_A_SCENE * rows, watch->scene->height), LEAST_A_STRIP);
+    double weight = (double)rows / (double)count;
+    for (int64_t i = 0; i < count; i++) {
         double squared = squared_distance(watch, &strip, (int64_t)random_below(&random, rows * strip.width));
-        watch->sampled += isnan(squared) ? 0 : rows;
-        watch->far += squared > FAR_DEVIATIONS * FAR_DEVIATIONS ? rows : 0;
+        watch->sampled += isnan(squared) ? 0 : weight;
+        watch->far += squared > FAR_DEVIATIONS * FAR_DEVIATIONS ? weight : 0;
     }
     return true;
 }
@@ -44,7 +46,7 @@ struct cube range_watch_cube(struct range_watch *watch) {
 }
 
 bool range_watch_report(const struct range_watch *watch, struct job *job, struct error *err) {
-    double excess = (double)(2 * watch->far - watch->sampled);
+    double excess = 2 * watch->far - watch->sampled;
     if (!team_sum(job_team(job), &excess, 1, err))
         return false;
     if (excess > 0)

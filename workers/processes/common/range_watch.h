@@ -6,7 +6,7 @@
 struct range_watch {
     const struct cube *scene;
     const struct band_survey *survey;
-    int64_t sampled, far; /* valid pixels, each weighed by its strip's rows */
+    double sampled, far; /* valid pixels, each weighed by the rows that it stands for */
 };
 
 /* The scene, to be read through the watch. */
