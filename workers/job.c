@@ -61,7 +61,7 @@ const char *job_output_path(struct job *job, const char *name, enum media media,
 }
 
 const char *job_scratch(const struct job *job) {
-    return job->outputs.temporary;
+    return job->outputs.folder;
 }
 
 json_t *job_report(struct job *job) {
@@ -142,7 +142,6 @@ static bool prepare(struct job *job, struct error *err) {
         return FAIL(err, ERROR_INTERNAL, NULL, "The worker was sent a malformed job.");
     if (!(job->outputs.process = process_find(id, err)))
         return false;
-    job->outputs.rank = team_rank(job_team(job));
     return may_go_on(job, err) && outputs_open(job->scope, &job->outputs, err) &&
            inputs_decode(job->scope, job->outputs.process, given, job_scratch(job), &job->inputs, err);
 }
@@ -204,7 +203,7 @@ json_t *runner_run(const struct runner *runner, struct error *err) {
                       .warnings = warnings};
     json_t *done = prepare(&job, err) && compute(&job, err) ? finish(&job, err) : NULL;
     struct error leftover;
-    if (!done && !runner->team && job.outputs.temporary && !outputs_discard(&job.outputs, &leftover))
+    if (!done && !runner->team && job.outputs.files && !outputs_discard(&job.outputs, &leftover))
         job_log(&job, "%s", leftover.detail);
     return done;
 }

@@ -28,7 +28,7 @@ bool job_wants_output(const struct job *job, const char *name);
  * wants it. An output whose path is never asked for is absent from the results. */
 const char *job_output_path(struct job *job, const char *name, enum media media, struct error *err);
 
-/* A folder for temporary files, which goes when the job ends. */
+/* The outputs' folder. Other files in it go when the job ends. Ranks share it. */
 const char *job_scratch(const struct job *job);
 
 /* The process adds its figures; `inputs`, `version`, `device`, `warnings` and `timings` are added for it. */

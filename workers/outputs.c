@@ -9,7 +9,6 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct output_file {
@@ -37,10 +36,7 @@ static bool storage_failed(struct error *err, const char *step) {
 
 bool outputs_open(struct scope *scope, struct outputs *outputs, struct error *err) {
     outputs->files = SCOPE_NEW(scope, struct output_file, outputs->process->output_count, err);
-    outputs->temporary = scope_printf(scope, err, "%s/temporary-%d", outputs->folder, outputs->rank);
-    if (!outputs->files || !outputs->temporary)
-        return false;
-    return mkdir(outputs->temporary, 0700) == 0 || storage_failed(err, "make the job's scratch folder");
+    return outputs->files;
 }
 
 bool outputs_wants(const struct outputs *outputs, const char *name) {

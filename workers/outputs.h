@@ -5,8 +5,6 @@
 struct outputs {
     const struct process *process;
     const char *folder;
-    const char *temporary;     /* a folder inside it */
-    int rank;                  /* each has its own `temporary` */
     json_t *wanted;            /* an array of names, or NULL for all */
     struct output_file *files; /* per declared output */
 };

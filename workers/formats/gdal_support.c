@@ -46,6 +46,8 @@ static void start_once(void) {
     /* Otherwise a GeoPackage could declare virtual tables that read other files. */
     CPLSetConfigOption("SPATIALITE_LOAD", "NO");
     CPLSetConfigOption("OGR_SQLITE_STATIC_VIRTUAL_OGR", "NO");
+    /* The options are ours, and checking them is a third of the cost of a small file. */
+    CPLSetConfigOption("GDAL_VALIDATE_CREATION_OPTIONS", "NO");
     CPLHTTPSetFetchCallback(refuse_to_fetch, NULL);
     GDALSetCacheMax64(64 << 20);
     /* Content picks the driver, so none that can name other files, as VRT does, may be registered. */

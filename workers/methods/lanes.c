@@ -31,14 +31,16 @@ static void run_lane(struct task *task, const struct lanes *lanes, int lane, str
     }
 }
 
-/* A lone lane opens no region: inside even an idle one, libgomp would start new threads for every team. */
+/* A lone lane opens no region: inside even an idle one, libgomp would start new threads for every team. It
+ * would also end the threads that a smaller team leaves out, so those take part and do nothing. */
 bool lanes_run(struct task *task, const struct lanes *lanes, struct error *err) {
     struct items items = {0, lanes->items};
     if (lanes->count == 1) {
         run_lane(task, lanes, 0, &items, err);
     } else {
-#pragma omp parallel num_threads(lanes->count)
-        run_lane(task, lanes, omp_get_thread_num(), &items, err);
+#pragma omp parallel num_threads(GREATER(lanes->count, omp_get_max_threads()))
+        if (omp_get_thread_num() < lanes->count)
+            run_lane(task, lanes, omp_get_thread_num(), &items, err);
     }
     return items.first_failed == lanes->items;
 }
