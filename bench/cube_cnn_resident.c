@@ -59,11 +59,16 @@ static bool make_cube(struct bench *bench, const char *path, int side, int bands
                 (float)sample_at(image.data, image.type, start + band * image.bands / bands * strides.band);
     }
     bench->cube = (struct cube){
-        side,           side,
-        bands,          SAMPLE_F32,
-        INTERLEAVE_BIP, 1,
-        coding,         read_host,
-        bench,          device_upload(bench->task.stream, scope, bench->host, count, sizeof(float), err)};
+        side,
+        side,
+        bands,
+        SAMPLE_F32,
+        INTERLEAVE_BIP,
+        1,
+        coding,
+        read_host,
+        bench,
+        .resident = device_upload(bench->task.stream, scope, bench->host, count, sizeof(float), err)};
     return bench->cube.resident;
 }
 

@@ -33,6 +33,7 @@ static bool load(struct task *task, const char *path, bool pinned, struct cube *
         return false;
     device_copy(task->stream, memory.device, memory.host, bytes);
     cube->resident = pinned ? memory.host : memory.device;
+    cube->is_pinned = pinned;
     return device_wait(task->stream, err);
 }
 
@@ -49,11 +50,10 @@ static bool run_line(struct stream *stream, char *line, int channel, struct erro
     for (int i = 0; i < 2; i++)
         if (!load(&task, words[i], pinned, &cubes[i], err))
             return false;
-    struct registration_request request = {
-        {{&cubes[0], NULL, "reference", pinned}, {&cubes[1], NULL, "target", pinned}},
-        cubes[0].bands == cubes[1].bands,
-        .hyfm_only = strcmp(words[METHOD], "hyfm") == 0,
-        strcmp(words[METHOD], "affine") == 0};
+    struct registration_request request = {{{&cubes[0], NULL, "reference"}, {&cubes[1], NULL, "target"}},
+                                           cubes[0].bands == cubes[1].bands,
+                                           .hyfm_only = strcmp(words[METHOD], "hyfm") == 0,
+                                           strcmp(words[METHOD], "affine") == 0};
     struct registration found = {0};
     bool matched = false;
     (void)dprintf(channel, "{\"seconds\": [");

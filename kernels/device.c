@@ -39,6 +39,8 @@ static const struct backend *module_load(struct error *err) {
     /* A kernel's first launch may then wait for other jobs' work. But the setting covers NVIDIA's libraries
      * too, and loading all of cuBLAS takes 3 s and 1.6 GB. */
     (void)setenv("CUDA_MODULE_LOADING", "LAZY", 0);
+    /* Streams that share one of the driver's queues wait for each other, and it has only eight by default. */
+    (void)setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0);
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!module) {
         const char *cause = dlerror();
@@ -131,6 +133,18 @@ bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, st
 int64_t device_spare_host_bytes(const struct stream *stream) {
     int64_t limit = stream->meter ? stream->meter->host_limit : 0;
     return limit ? LESSER(limit / 8, SPARE_MOST_BYTES) : SPARE_MOST_BYTES;
+}
+
+int64_t device_spare_bytes(const struct stream *stream, int64_t wanted) {
+    enum { TRIFLE_BYTES = 16 << 20 }; /* not worth asking the driver */
+    if (stream->backend->shares_host_memory)
+        return LESSER(wanted, device_spare_host_bytes(stream) / 2);
+    int64_t room = wanted > TRIFLE_BYTES ? stream->backend->free_bytes() / 4 : wanted;
+    return LESSER(wanted, LESSER(room, stream->device.memory / 8));
+}
+
+struct marker *device_send(struct stream *stream, void *to, const void *from, size_t bytes) {
+    return to != from ? stream->backend->send(stream, to, from, bytes) : NULL;
 }
 
 void device_copy(struct stream *stream, void *to, const void *from, size_t bytes) {

@@ -52,10 +52,12 @@ struct backend {
     /* Hands back the device memory that is kept for later jobs, and returns how many bytes the device then
      * has free. NULL on a back end that shares the host's memory. */
     int64_t (*trim)(void);
+    int64_t (*free_bytes)(void); /* the same figure, with nothing handed back */
     /* `pinned` asks for host memory that the device copies at full speed. */
     void *(*allocate)(struct stream *stream, size_t bytes, bool pinned, struct error *err);
     void (*release)(struct stream *stream, void *memory, bool pinned);
     void (*copy)(struct stream *stream, void *to, const void *from, size_t bytes);
+    struct marker *(*send)(struct stream *stream, void *to, const void *from, size_t bytes);
     void (*zero)(struct stream *stream, void *memory, size_t bytes);
     struct marker *(*mark)(struct stream *stream);
     /* As device_wait_for. */
@@ -96,9 +98,17 @@ bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, st
 enum { SPARE_MOST_BYTES = 1 << 30 };
 int64_t device_spare_host_bytes(const struct stream *stream);
 
+/* How much of the `wanted` device memory may hold a scene only to save time: half of the above on a CPU, and
+ * on a GPU up to an eighth of its memory and a quarter of what is free. */
+int64_t device_spare_bytes(const struct stream *stream, int64_t wanted);
+
 /* In any direction. Copying memory onto itself costs nothing. */
 void device_copy(struct stream *stream, void *to, const void *from, size_t bytes);
 void device_zero(struct stream *stream, void *memory, size_t bytes);
+
+/* A copy from the host that does not wait for the work queued so far, which must not touch `to` or its
+ * allocation. Later work waits for the copy, and so does the marker. */
+struct marker *device_send(struct stream *stream, void *to, const void *from, size_t bytes);
 
 /* Waits for the work queued so far. A failure is reported by every later wait on that stream. */
 bool device_wait(struct stream *stream, struct error *err);

@@ -9,6 +9,7 @@
 #include "kernels/decide.h"
 #include "kernels/isomap.h"
 #include "kernels/kpca.h"
+#include "kernels/lines.h"
 #include "kernels/nmf.h"
 #include "kernels/pixels.h"
 #include "kernels/points.h"
@@ -49,6 +50,7 @@
     X(flat_field) \
     X(gemm) \
     X(kpca_product) \
+    X(lines_copy) \
     X(neighbours_find) \
     X(nmf_descend) \
     X(paths_extend) \

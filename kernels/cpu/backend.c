@@ -48,6 +48,11 @@ static void copy(struct stream *stream, void *to, const void *from, size_t bytes
     memcpy(to, from, bytes);
 }
 
+static struct marker *send(struct stream *stream, void *to, const void *from, size_t bytes) {
+    copy(stream, to, from, bytes);
+    return NULL;
+}
+
 static void zero(struct stream *stream, void *memory, size_t bytes) {
     (void)stream;
     memset(memory, 0, bytes);
@@ -89,6 +94,7 @@ const struct backend cpu_backend = {.size = sizeof(struct backend),
                                     .allocate = allocate,
                                     .release = release,
                                     .copy = copy,
+                                    .send = send,
                                     .zero = zero,
                                     .mark = mark,
                                     .wait = wait_for,

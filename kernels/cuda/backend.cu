@@ -105,11 +105,13 @@ static struct {
     bool works;
     struct error problem;
     cudaDeviceProp properties;
+    cudaStream_t inlet; /* for every job's sends, which wait for nothing but the bus */
 } gpu;
 
 static void gpu_start(void) {
     gpu.works = read_properties(0, &gpu.properties, &gpu.problem) &&
                 started(cudaSetDevice(0), &gpu.problem) &&
+                started(cudaStreamCreateWithFlags(&gpu.inlet, cudaStreamNonBlocking), &gpu.problem) &&
                 started(memory_start(gpu.properties.totalGlobalMem), &gpu.problem);
 }
 
@@ -189,7 +191,7 @@ static struct marker *marker_create(struct cuda_stream *stream) {
     return marker;
 }
 
-static struct marker *mark(struct stream *base) {
+static struct marker *mark_on(struct stream *base, cudaStream_t handle) {
     struct cuda_stream *stream = cuda_of(base);
     pthread_mutex_lock(&stream->marker_lock);
     struct marker *marker = stream->idle_markers;
@@ -198,7 +200,19 @@ static struct marker *mark(struct stream *base) {
     else
         marker = marker_create(stream);
     pthread_mutex_unlock(&stream->marker_lock);
-    return marker && cuda_check(base, cudaEventRecord(marker->event, stream->handle)) ? marker : NULL;
+    return marker && cuda_check(base, cudaEventRecord(marker->event, handle)) ? marker : NULL;
+}
+
+static struct marker *mark(struct stream *stream) {
+    return mark_on(stream, cuda_of(stream)->handle);
+}
+
+static struct marker *send(struct stream *stream, void *to, const void *from, size_t bytes) {
+    (void)cuda_check(stream, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.inlet));
+    struct marker *marker = mark_on(stream, gpu.inlet);
+    if (!marker || !cuda_check(stream, cudaStreamWaitEvent(cuda_of(stream)->handle, marker->event)))
+        (void)cudaStreamSynchronize(gpu.inlet); /* the memory must outlast the copy */
+    return marker;
 }
 
 static cudaError_t event_wait(cudaEvent_t event) {
@@ -229,11 +243,24 @@ static bool wait_for(struct stream *base, struct marker *marker, struct error *e
 }
 
 /* In the order of struct backend: C++17 has no designated initialisers. */
-const struct backend cuda_backend = {
-    sizeof(struct backend), "cuda",         false, list, stream_open, stream_close, stream_reset, memory_trim,
-    memory_allocate,        memory_release, copy,  zero, mark,        wait_for,
+const struct backend cuda_backend = {sizeof(struct backend),
+                                     "cuda",
+                                     false,
+                                     list,
+                                     stream_open,
+                                     stream_close,
+                                     stream_reset,
+                                     memory_trim,
+                                     memory_free_bytes,
+                                     memory_allocate,
+                                     memory_release,
+                                     copy,
+                                     send,
+                                     zero,
+                                     mark,
+                                     wait_for,
 #define X(name) cuda_##name,
-    DEVICE_OPERATIONS(X)
+                                     DEVICE_OPERATIONS(X)
 #undef X
 };
 

@@ -41,7 +41,7 @@ cudaError_t memory_start(size_t device_bytes) {
     return status;
 }
 
-static int64_t free_bytes(void) {
+int64_t memory_free_bytes(void) {
     size_t bytes = 0, total = 0;
     (void)cudaMemGetInfo(&bytes, &total);
     (void)cudaGetLastError();
@@ -50,11 +50,11 @@ static int64_t free_bytes(void) {
 
 int64_t memory_trim(void) {
     (void)cudaMemPoolTrimTo(pool, 0);
-    return free_bytes();
+    return memory_free_bytes();
 }
 
 bool memory_is_scarce(void) {
-    return free_bytes() < SCARCE_BYTES;
+    return memory_free_bytes() < SCARCE_BYTES;
 }
 
 /* Four sizes to each doubling, so that jobs of about the same size share buffers. */

@@ -10,6 +10,7 @@ foreach name : [
   'calibrate',
   'cnn',
   'device',
+  'feed',
   'folds',
   'eigenpairs',
   'folder',

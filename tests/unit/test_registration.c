@@ -37,9 +37,9 @@ static bool find(struct task *task, const struct team *team, void *context, stru
     for (int i = 0; i < 2; i++)
         cubes[i] = (struct cube){SIDE,           SIDE, BANDS,   SAMPLE_F32,
                                  INTERLEAVE_BIP, 1,    codings, .resident = scene->pixels[i]};
-    struct registration_request request = {
-        {{&cubes[0], NULL, "reference", false}, {&cubes[1], NULL, "target", team->size == 1}},
-        .same_bands = true};
+    cubes[1].is_pinned = true;
+    struct registration_request request = {{{&cubes[0], NULL, "reference"}, {&cubes[1], NULL, "target"}},
+                                           .same_bands = true};
     return registration_find(task, team, &request, &scene->found[team->rank], err);
 }
 

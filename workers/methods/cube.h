@@ -13,6 +13,7 @@ struct cube {
     bool (*read)(void *context, int first_row, int rows, void *data, struct error *err);
     void *context;
     const void *resident; /* in place of `read`: the whole cube in device memory, not band-sequential */
+    bool is_pinned; /* `resident` is pinned host memory instead, to be copied over as the work goes on */
 };
 
 static inline struct strip cube_strip(const struct cube *cube, int rows, void *data) {
@@ -51,6 +52,8 @@ static inline bool cube_part_read(void *context, int first_row, int rows, void *
 /* The result lasts as long as `part`. */
 static inline const struct cube *cube_part_open(struct cube_part *part, const struct cube *whole,
                                                 int first_row, int rows) {
+    if (rows == whole->height)
+        return whole;
     *part = (struct cube_part){whole, first_row, *whole};
     part->cube.height = rows;
     part->cube.read = cube_part_read;

@@ -13,6 +13,7 @@ method_sources = files(
   'discriminants.c',
   'eigenpairs.c',
   'eigenpairs_dense.c',
+  'feed.c',
   'fill.c',
   'folds.c',
   'isomap.c',

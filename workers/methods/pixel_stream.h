@@ -1,5 +1,5 @@
 /* Streams a scene to the device as float32 pixels, in the form that pixels_convert gives them: the bands,
- * then 1 for a valid pixel. The next strip is read while the device works on this one. */
+ * then 1 for a valid pixel. */
 #pragma once
 #include "workers/methods/cube.h"
 #include "workers/methods/team.h"

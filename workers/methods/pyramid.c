@@ -14,7 +14,7 @@ struct projection {
     struct stream *stream;
     const struct pyramid *pyramid;
     int width;
-    const float *weights;
+    const double *weights;
     struct tall components;
     int first_row; /* of the part being streamed */
 };
@@ -22,53 +22,11 @@ struct projection {
 static bool project_strip(void *context, const struct pixel_strip *strip, struct error *err) {
     (void)err;
     const struct projection *self = context;
-    DEVICE_RUN(self->stream, gemm, PRECISION_F32, strip->count, self->components.columns,
-               strip->pixels.columns, .alpha = 1, .a = strip->pixels.data, .b = self->weights,
-               .c = self->components.data, .a_stride = strip->pixels.stride);
+    DEVICE_RUN(self->stream, tall_combine, strip->count, strip->pixels, self->components, self->weights,
+               .may_round = true);
     DEVICE_RUN(self->stream, planes_store, self->components, strip->valid, self->width,
                self->first_row + strip->first_row, strip->rows, self->pyramid->unit,
                self->pyramid->levels[0]);
-    return true;
-}
-
-static void close_stream(void *object) {
-    struct stream *stream = object;
-    stream->backend->close(stream);
-}
-
-/* A second stream copies each strip while the one before it is projected. */
-static bool project_pinned(struct task *task, const struct pixel_source *pixels,
-                           struct projection *projection, struct error *err) {
-    SCOPED struct scope scope = {0};
-    const struct cube *whole = pixels->cube;
-    int rows = (int)(pixel_stream_capacity(pixels) / whole->width), strips = DIVIDE_UP(whole->height, rows);
-    int64_t bytes = rows * cube_row_bytes(whole), total = whole->height * cube_row_bytes(whole);
-    char *buffers = device_alloc(task->stream, &scope, 2, bytes, err);
-    struct stream *courier = buffers ? task->stream->backend->open(err) : NULL;
-    if (!courier || !scope_defer(&scope, close_stream, courier, err))
-        return false;
-    struct marker *arrived = NULL;
-    for (int next = 0; next <= strips; next++) {
-        if (!device_wait(task->stream, err)) /* which frees the next strip's buffer */
-            return false;
-        if (next < strips)
-            device_copy(courier, buffers + next % 2 * bytes, (const char *)whole->resident + next * bytes,
-                        LESSER(bytes, total - next * bytes));
-        struct marker *previous = arrived;
-        arrived = device_mark(courier);
-        if (next == 0)
-            continue;
-        struct task part = task_step(task, next - 1, strips);
-        struct cube cube = *whole;
-        struct pixel_source source = *pixels;
-        projection->first_row = (next - 1) * rows;
-        cube.height = LESSER(rows, whole->height - projection->first_row);
-        cube.resident = buffers + (next - 1) % 2 * bytes;
-        source.cube = &cube;
-        if (!device_wait_for(courier, previous, err) ||
-            !pixel_stream_run(&part, NULL, &source, STAGE, project_strip, projection, err))
-            return false;
-    }
     return true;
 }
 
@@ -100,22 +58,20 @@ static bool project(struct task *task, const struct team *team, const struct pyr
         pyramid,
         basis->pixels.cube->width,
         device_upload(task->stream, &scope, basis->weights,
-                      (size_t)(basis->pixels.band_count + 1) * basis->count, sizeof(float), err),
+                      (size_t)(basis->pixels.band_count + 1) * basis->count, sizeof(double), err),
         {DEVICE_NEW(task->stream, &scope, float, pixel_stream_capacity(&basis->pixels) * basis->count, err),
          basis->count, basis->count},
         0};
     if (!projection.weights || !projection.components.data)
         return false;
-    team = basis->is_pinned ? NULL : team;
     /* The ranks share the first level's rows, so that none cuts through a shrunken pixel. */
     struct sharing rows = {team, first->height, 1};
     struct share own = team_share(rows);
     for (int k = 0; k < first->count; k++)
         device_zero(task->stream, first->values + k * first->stride + own.first * first->width,
                     sizeof(float) * own.count * first->width);
-    bool done = basis->is_pinned ? project_pinned(task, &basis->pixels, &projection, err)
-                                 : project_share(task, own, &basis->pixels, &projection, err);
-    return done && gather_planes(task->stream, rows, first, err);
+    return project_share(task, own, &basis->pixels, &projection, err) &&
+           gather_planes(task->stream, rows, first, err);
 }
 
 static bool allocate(struct stream *stream, struct scope *scope, const struct pyramid_basis *basis,

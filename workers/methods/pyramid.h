@@ -9,15 +9,13 @@ struct pyramid_source {
     const struct cube *cube;
     const bool *flagged; /* bands to leave out, or NULL */
     const char *field;   /* the input to name in errors */
-    bool is_pinned; /* the cube's `resident` is pinned host memory, to be copied over as the work goes on */
 };
 
 /* From bands to components. In host memory, which belongs to the task's scope. */
 struct pyramid_basis {
     struct pixel_source pixels;
-    bool is_pinned;
     int count;
-    float *weights; /* [bands + 1][count]; the last row takes the mean away */
+    double *weights; /* [bands + 1][count]; the last row takes the mean away */
 };
 
 /* Finds both images' components from a sample of their rows. With `*shared`, which says that the bands are

@@ -50,6 +50,7 @@ static bool sample_open(struct stream *stream, struct scope *scope, struct sampl
         device_copy(stream, copy + row * bytes,
                     (const char *)cube->resident + sample_row(sample, row) * bytes, bytes);
     cube->resident = copy;
+    cube->is_pinned = false;
     return copy;
 }
 
@@ -157,15 +158,15 @@ static bool decompose(struct scope *scope, const struct team *team, const double
 static bool set_weights(struct scope *scope, const struct components *components, const double *means,
                         double deviation, struct pyramid_basis *basis, struct error *err) {
     int64_t bands = basis->pixels.band_count, count = basis->count = components->count;
-    basis->weights = SCOPE_NEW(scope, float, (bands + 1) * count, err);
+    basis->weights = SCOPE_NEW(scope, double, (bands + 1) * count, err);
     for (int64_t k = 0; basis->weights && k < count; k++) {
         double offset = 0;
         for (int64_t band = 0; band < bands; band++) {
             basis->weights[band * count + k] =
-                (float)(components->vectors[k * components->bins + band / components->width] / deviation);
+                components->vectors[k * components->bins + band / components->width] / deviation;
             offset -= basis->weights[band * count + k] * means[band];
         }
-        basis->weights[bands * count + k] = (float)offset;
+        basis->weights[bands * count + k] = offset;
     }
     return basis->weights;
 }
@@ -183,7 +184,7 @@ bool pyramid_find_bases(struct task *task, const struct team *team, const struct
     double deviations[2];
     for (int i = 0; i < 2; i++) {
         struct task part = task_step(task, i, 2);
-        bases[i] = (struct pyramid_basis){.is_pinned = sources[i].is_pinned};
+        bases[i] = (struct pyramid_basis){0};
         struct pyramid_source source = sources[i];
         source.cube = with_zero_fill(task->scope, source.cube, err);
         if (!source.cube ||

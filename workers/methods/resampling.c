@@ -1,5 +1,7 @@
 #include "workers/methods/resampling.h"
 
+#include "workers/methods/feed.h"
+
 static const int64_t ALLOWANCE = (int64_t)3 << 30;
 enum { STRIPS_IN_ALLOWANCE = 96 };
 
@@ -13,9 +15,8 @@ struct run {
     int read_rows;
     struct resample resample;
     const struct band_coding *coding;
-    struct staging inputs[2], outputs[2];
-    struct marker *copied[2];
-    int input_turn;
+    struct feed *feed;
+    struct staging outputs[2];
     int loaded;    /* the source's rows before this have passed through the window */
     double margin; /* rows of the source that the bend and the filter may add on either side */
     double progress;
@@ -84,10 +85,10 @@ static bool open_buffers(struct run *run, struct scope *scope, struct error *err
     window->samples = device_alloc(stream, scope, run->window_pixels * window->bands + RESAMPLE_SLACK,
                                    output_size(job), err);
     run->coding = device_upload(stream, scope, job->cube->coding, job->cube->bands, sizeof *run->coding, err);
-    bool opened = window->samples && run->coding;
+    run->feed = feed_open(stream, scope, job->cube, run->read_rows, err);
+    bool opened = window->samples && run->coding && run->feed;
     for (int i = 0; opened && i < 2; i++)
         opened =
-            device_staging(stream, scope, run->read_rows * cube_row_bytes(job->cube), &run->inputs[i], err) &&
             device_staging(stream, scope, output_size(job) * window->bands * run->strip_rows * job->width,
                            &run->outputs[i], err);
     return opened;
@@ -98,15 +99,11 @@ static bool load_rows(struct run *run, int first_band, struct share needed, stru
     struct stream *stream = run->task->stream;
     for (run->loaded = GREATER(run->loaded, (int)needed.first); run->loaded < needed.first + needed.count;
          run->loaded += run->read_rows) {
-        int turn = run->input_turn = !run->input_turn;
-        struct strip strip =
-            cube_strip(cube, LESSER(run->read_rows, cube->height - run->loaded), run->inputs[turn].device);
-        if (!device_wait_for(stream, run->copied[turn], err) ||
-            !task_progress(run->task, run->progress, "resampling", err) ||
-            !cube->read(cube->context, run->loaded, (int)strip.rows, run->inputs[turn].host, err))
+        struct strip strip;
+        if (!task_progress(run->task, run->progress, "resampling", err) ||
+            !feed_load(run->feed, run->loaded, LESSER(run->read_rows, cube->height - run->loaded), &strip,
+                       err))
             return false;
-        device_copy(stream, strip.data, run->inputs[turn].host, strip_bytes(&strip));
-        run->copied[turn] = device_mark(stream);
         DEVICE_RUN(stream, window_load, strip, run->job->verbatim ? NULL : run->coding, first_band,
                    run->loaded, run->resample.window);
     }
@@ -176,9 +173,6 @@ bool resampling_run(struct task *task, const struct team *team, const struct res
         return false;
     for (int band = 0; band < cube->bands; band += run.resample.window.bands)
         if (!move_bands(&run, band, err))
-            return false;
-    for (int i = 0; i < 2; i++)
-        if (!device_wait_for(task->stream, run.copied[i], err))
             return false;
     return true;
 }

@@ -1,5 +1,7 @@
 #include "workers/methods/scan.h"
 
+#include "workers/methods/feed.h"
+
 static bool upload_scaling(struct task *task, struct scope *scope, struct scan *scan, struct error *err) {
     const struct band_survey *survey = scan->survey;
     struct band_scaling *scaling = SCOPE_NEW(scope, struct band_scaling, survey->bands, err);
@@ -31,32 +33,14 @@ bool scan_open(struct task *task, struct scope *scope, struct scan *scan, struct
     window->sums = scan->rings ? DEVICE_NEW(task->stream, scope, uint32_t, pixels * pitch, err) : NULL;
     if (!window->spectra || !window->valid || (scan->rings && !window->sums))
         return false;
-    int buffers = cube->resident                                                                  ? 0
-                  : scan->strip_rows == cube->height || task->stream->backend->shares_host_memory ? 1
-                                                                                                  : 2;
-    for (int i = 0; i < buffers; i++)
-        if (!device_staging(task->stream, scope, scan->strip_rows * cube_row_bytes(cube), &scan->strips[i],
-                            err))
-            return false;
-    if (buffers == 1)
-        scan->strips[1] = scan->strips[0];
-    return upload_scaling(task, scope, scan, err);
+    scan->feed = feed_open(task->stream, scope, cube, scan->strip_rows, err);
+    return scan->feed && upload_scaling(task, scope, scan, err);
 }
 
-/* `copied` marks the last use of the host's buffer. */
-static bool load_strip(struct task *task, const struct scan *scan, int row, const struct staging *buffer,
-                       struct marker **copied, struct error *err) {
-    const struct cube *cube = &scan->cube;
-    struct strip strip = cube_strip(cube, LESSER(scan->strip_rows, cube->height - row), buffer->device);
-    if (cube->resident) {
-        strip.data = (char *)cube->resident + row * cube_row_bytes(cube);
-    } else {
-        if (!device_wait_for(task->stream, *copied, err) ||
-            !cube->read(cube->context, row, (int)strip.rows, buffer->host, err))
-            return false;
-        device_copy(task->stream, buffer->device, buffer->host, strip_bytes(&strip));
-        *copied = row + 2 * scan->strip_rows < cube->height ? device_mark(task->stream) : NULL;
-    }
+static bool load_strip(struct task *task, const struct scan *scan, int row, struct error *err) {
+    struct strip strip;
+    if (!feed_load(scan->feed, row, LESSER(scan->strip_rows, scan->cube.height - row), &strip, err))
+        return false;
     DEVICE_RUN(task->stream, spectra_standardise, scan->window, strip, row, scan->scaling);
     if (scan->rings)
         DEVICE_RUN(task->stream, spectra_accumulate, scan->window, row, (int)strip.rows);
@@ -65,13 +49,12 @@ static bool load_strip(struct task *task, const struct scan *scan, int row, cons
 
 bool scan_run(struct task *task, const struct scan *scan, scan_visitor *visit, void *context,
               struct error *err) {
-    struct marker *copied[2] = {NULL, NULL};
     int height = scan->cube.height, visited = 0;
-    for (int row = 0, turn = 0; row < height; row += scan->strip_rows, turn = !turn) {
+    for (int row = 0; row < height; row += scan->strip_rows) {
         int loaded = row + scan->strip_rows,
             ready = loaded >= height ? height : loaded - scan_reach(scan->rings);
         if (!task_progress(task, (double)visited / height, scan->stage, err) ||
-            !load_strip(task, scan, row, &scan->strips[turn], &copied[turn], err))
+            !load_strip(task, scan, row, err))
             return false;
         if (ready > visited && !visit(context, visited, ready, err))
             return false;

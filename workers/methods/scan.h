@@ -1,5 +1,4 @@
-/* Streams a scene through a window of standardised spectra on the device. Each row is read once, and the next
- * strip is read while the device works on this one. */
+/* Streams a scene through a window of standardised spectra on the device. Each row is read once. */
 #pragma once
 #include "workers/methods/band_survey.h"
 
@@ -15,7 +14,7 @@ struct scan {
     struct window window;
     int strip_rows;
     struct band_scaling *scaling;
-    struct staging strips[2];
+    struct feed *feed;
 };
 
 /* The rows on either side that a pixel's context takes in. Rings may be centred on a neighbour. */

@@ -165,7 +165,9 @@ static bool run(struct job *job, const struct arguments *arguments, enum reducti
     struct masked_image image;
     struct reduction_request request = {.method = method};
     struct reduction_fit fit;
-    if (!masked_image_open(job, &arguments->image, &arguments->mask, true, &image, err) ||
+    bool projects = job_wants_output(job, "image") || job_wants_output(job, "preview");
+    if (!masked_image_open(job, &arguments->image, &arguments->mask, projects || method > REDUCTION_MNF,
+                           &image, err) ||
         !make_request(job, arguments, &image, &request, err) ||
         !reduction_fit(&fitting, &request, &fit, err) || !raster_cube_pool_fill(job, image.raster, err))
         return false;
@@ -174,7 +176,7 @@ static bool run(struct job *job, const struct arguments *arguments, enum reducti
     struct reduction_file stored = {fit.model, .signature = signature_of(task->scope, image.raster, err)};
     int64_t valid;
     if (!write_model(job, &stored, err) ||
-        ((job_wants_output(job, "image") || job_wants_output(job, "preview")) &&
+        (projects &&
          !reduced_image_write(job, &writing, &image, &stored, &fit, arguments->compress, &valid, err)))
         return false;
     job_time_rest(job, PHASE_COMPUTE);

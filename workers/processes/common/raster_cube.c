@@ -2,6 +2,7 @@
 
 #include "base/fill.h"
 #include "base/json.h"
+#include "workers/methods/feed.h"
 #include "workers/methods/random.h"
 
 enum { FILL_PROBES = 512 }; /* pixels of a strip */
@@ -69,42 +70,14 @@ bool raster_cube_pool_fill(struct job *job, const struct raster *raster, struct 
 
 bool raster_cube_keep(struct raster_cube *self, struct error *err) {
     struct task *task = job_task(self->job);
-    int64_t bytes = raster_bytes(self->raster);
-    if (!self->raster->is_encoded || job_team(self->job) || 2 * bytes > device_spare_host_bytes(task->stream))
-        return true;
-    self->kept = scope_alloc(task->scope, bytes, 1, err);
-    return self->kept;
-}
-
-/* Copies a strip's rows to what is kept, or from it. */
-static void exchange_rows(const struct raster_cube *self, int first_row, int rows, char *data,
-                          bool is_to_keep) {
-    int64_t planes = self->cube.interleave == INTERLEAVE_BSQ ? self->cube.bands : 1;
-    int64_t line_bytes = cube_row_bytes(&self->cube) / planes;
-#pragma omp parallel for collapse(2)
-    for (int64_t plane = 0; plane < planes; plane++)
-        for (int64_t row = 0; row < rows; row++) {
-            char *kept = (char *)self->kept + (plane * self->cube.height + first_row + row) * line_bytes;
-            char *own = data + (plane * rows + row) * line_bytes;
-            memcpy(is_to_keep ? kept : own, is_to_keep ? own : kept, line_bytes);
-        }
-}
-
-static bool fetch_rows(struct raster_cube *self, int first_row, int rows, void *data, struct error *err) {
-    bool is_kept = first_row + rows <= self->kept_rows;
-    if (!is_kept && !raster_read(self->raster, first_row, rows, data, err))
-        return false;
-    if (self->kept && first_row <= self->kept_rows) {
-        exchange_rows(self, first_row, rows, data, !is_kept);
-        self->kept_rows = GREATER(self->kept_rows, first_row + rows);
-    }
-    return true;
+    return job_team(self->job) ||
+           feed_keep(task->stream, task->scope, &self->cube, self->raster->is_encoded, err);
 }
 
 static bool read_rows(void *context, int first_row, int rows, void *data, struct error *err) {
     struct raster_cube *self = context;
     double start = clock_seconds();
-    bool read = fetch_rows(self, first_row, rows, data, err);
+    bool read = raster_read(self->raster, first_row, rows, data, err);
     job_time(self->job, PHASE_READ, clock_seconds() - start);
     struct strip strip = cube_strip(&self->cube, rows, data);
     if (read && self->fill_search != FILL_NOWHERE)
@@ -144,7 +117,7 @@ static bool read_blanked(void *context, int first_row, int rows, void *data, str
     const struct raster_cube *self = context;
     struct strip stored =
         cube_strip(&self->cube, rows, scope_alloc(&scope, rows, cube_row_bytes(&self->cube), err));
-    if (!stored.data || !read_rows(context, first_row, rows, stored.data, err))
+    if (!stored.data || !self->cube.read(self->cube.context, first_row, rows, stored.data, err))
         return false;
     struct strides strides = strip_strides(&stored);
 #pragma omp parallel for
@@ -170,6 +143,6 @@ const struct cube *raster_cube_blank_fill(struct scope *scope, struct raster_cub
     for (int band = 0; band < self->cube.bands; band++)
         coding[band] = (struct band_coding){1, 0, NAN};
     *cube = self->cube;
-    cube->type = SAMPLE_F32, cube->coding = coding, cube->read = read_blanked;
+    cube->type = SAMPLE_F32, cube->coding = coding, cube->read = read_blanked, cube->context = self;
     return cube;
 }

@@ -10,8 +10,6 @@ struct raster_cube {
     struct cube cube;
     /* Where reading looks for fill that is not tagged, to warn of it and report `untagged_fill`. */
     enum { FILL_NOWHERE, FILL_IN_SAMPLE, FILL_EVERYWHERE } fill_search;
-    void *kept; /* NULL, or room for the whole raster, which holds its first `kept_rows` */
-    int kept_rows;
 };
 
 /* It warns of fill. */
@@ -22,8 +20,7 @@ struct raster_cube *raster_cube_open(struct job *job, struct scope *scope, const
 struct raster_cube *raster_cube_of(struct job *job, struct scope *scope, struct raster *raster,
                                    struct error *err);
 
-/* For one that will be read again, by one thread: a compressed raster stays decoded, if memory can spare the
- * room for two. */
+/* For one that will be read again: see feed_keep. */
 bool raster_cube_keep(struct raster_cube *self, struct error *err);
 
 /* The same pixels as scaled floats, with NaN for no-data and for untagged fill. */
