@@ -9,6 +9,7 @@
 
 enum {
     PIECE_BYTES = 512 << 10, /* stays in a core's cache from its reading to its summing */
+    MOST_PIECES = 8,         /* in a lane's item, so that the lanes of a large scene seldom meet */
     STRIP_BYTES = 16 << 20,
     STRIP_MAX_BYTES = 256 << 20,
 };
@@ -24,19 +25,17 @@ struct survey {
     int shown[3], channels;
 };
 
-/* Each lane reads a strip and sums it into `shares` shares of its own. */
+/* An item is `pieces` strips, which a lane reads and sums into `shares` shares of the item's own. */
 struct round {
     struct job *job;
     const struct survey *survey;
-    int lanes, shares;
+    int lanes, shares, pieces;
     int64_t first_row, step, row_bytes;
     char *buffers;
 };
 
-static bool add_strip(void *context, int lane, int64_t item, struct error *err) {
-    const struct round *round = context;
+static bool add_strip(const struct round *round, int lane, int64_t item, int64_t row, struct error *err) {
     const struct survey *survey = round->survey;
-    int64_t row = round->first_row + item * round->step;
     struct strip strip = raster_strip(survey->raster, LESSER(round->step, survey->raster->height - row),
                                       round->buffers + lane * round->step * round->row_bytes);
     double start = clock_seconds();
@@ -53,6 +52,15 @@ static bool add_strip(void *context, int lane, int64_t item, struct error *err) 
                     survey->raster->coding[survey->shown[channel]].nodata);
     job_time(round->job, PHASE_READ, (read - start) / round->lanes);
     job_time(round->job, PHASE_COMPUTE, (clock_seconds() - read) / round->lanes);
+    return true;
+}
+
+static bool add_item(void *context, int lane, int64_t item, struct error *err) {
+    const struct round *round = context;
+    int64_t rows = round->pieces * round->step, first = round->first_row + item * rows;
+    for (int64_t row = first; row < LESSER(first + rows, round->survey->raster->height); row += round->step)
+        if (!add_strip(round, lane, item, row, err))
+            return false;
     return true;
 }
 
@@ -80,18 +88,25 @@ static bool survey_strips(struct job *job, const struct survey *survey, struct e
     int64_t step = ROUND_UP(DIVIDE_UP(by_pieces ? PIECE_BYTES : STRIP_BYTES, row_bytes), raster->block_rows);
     step = LESSER(LESSER(step, DIVIDE_UP(STRIP_MAX_BYTES, row_bytes)), height);
     strips = (int)LESSER(strips, DIVIDE_UP(height, step));
-    struct round round = {
-        job,          survey,    .shares = by_pieces ? 1 : TALLY_SHARES,
-        .step = step, row_bytes, device_pinned(job_task(job)->stream, &local, strips * step, row_bytes, err)};
-    for (; round.buffers && round.first_row < height; round.first_row += strips * step) {
-        int64_t end = LESSER(round.first_row + strips * step, height);
+    int64_t rounds = DIVIDE_UP(height, step * strips * MOST_PIECES);
+    int pieces = by_pieces ? (int)DIVIDE_UP(height, step * strips * rounds) : 1;
+    int64_t round_rows = step * pieces * strips;
+    struct round round = {job,
+                          survey,
+                          .shares = by_pieces ? 1 : TALLY_SHARES,
+                          pieces,
+                          .step = step,
+                          row_bytes,
+                          device_pinned(job_task(job)->stream, &local, strips * step, row_bytes, err)};
+    for (; round.buffers && round.first_row < height; round.first_row += round_rows) {
+        int64_t end = LESSER(round.first_row + round_rows, height);
         double done = (double)round.first_row / (double)height;
         if (!task_progress(job_task(job), done, "reading", err)) /* which resizes the team */
             return false;
         round.lanes = lanes_count(strips, step * row_bytes);
         struct lanes lanes = {round.lanes,
-                              DIVIDE_UP(end - round.first_row, step),
-                              add_strip,
+                              DIVIDE_UP(end - round.first_row, step * pieces),
+                              add_item,
                               &round,
                               "reading",
                               done,
