@@ -10,6 +10,7 @@
  * some rows of, as they are, then its table of strips, then its count of rows. */
 #include "workers/formats/geotiff.h"
 #include "workers/formats/geotiff_header.h"
+#include "workers/formats/result_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,22 +21,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-enum { STRIP_BYTES = 128 << 10, EXTENT_BYTES = 1 << 20, PIXEL_ALIGNMENT = 4096 };
+enum { STRIP_BYTES = 128 << 10, PIXEL_ALIGNMENT = 4096 };
 
 /* Plain strips shrink so that those of all bands fit a job's own strip, while they are neither tiny nor too
  * many to read. */
 enum { ALL_BANDS_BYTES = 8 << 20, LEAST_STRIP_BYTES = 16 << 10, USUAL_MOST_STRIPS = 1 << 22 };
-
-/* Pieces that follow one another in a plain file. */
-enum { RUN_PIECES = 256, RUN_BYTES = 4 << 20 };
-struct run {
-    int64_t begin, end;
-    int count;
-    struct iovec pieces[RUN_PIECES];
-};
 
 struct packed_strip {
     uint8_t *pixels; /* while it is part-written */
@@ -48,42 +40,13 @@ struct geotiff {
     struct geotiff_header header;
     struct scope *scope;
     const char *path;
-    int file, spool;
+    struct result_file file, spool;
     int64_t bands, height, row_bytes, strip_rows, strips_per_band, strip_count;
     int64_t pixels_offset;
     _Atomic int64_t rows_missing, spool_size;
-    _Atomic int32_t *filled;     /* for a plain file that we created, the bytes written of each extent */
     struct packed_strip *packed; /* NULL for a plain file */
     pthread_mutex_t lock;        /* guards the pixels and rows_written of packed strips */
 };
-
-/* `cause` is an errno value, or 0 for success. */
-static bool check(int cause, struct error *err) {
-    if (cause == ENOSPC || cause == EDQUOT)
-        return FAIL(err, ERROR_STORAGE, NULL,
-                    "The server's disk has no room for the result. Delete files or jobs, and try again.");
-    return !cause || FAIL(err, cause == ENOMEM ? ERROR_MEMORY : ERROR_STORAGE, NULL,
-                          "The result could not be written: %s.", strerror(cause));
-}
-
-/* Uses up the pieces. */
-static int write_pieces(int file, struct iovec *pieces, int count, int64_t offset) {
-    while (count > 0) {
-        ssize_t step = pwritev(file, pieces, count, offset);
-        if (step < 0 && errno != EINTR)
-            return errno;
-        size_t done = GREATER(step, 0);
-        for (offset += (int64_t)done; count > 0 && done >= pieces->iov_len; count--)
-            done -= pieces++->iov_len;
-        if (count > 0)
-            *pieces = (struct iovec){(char *)pieces->iov_base + done, pieces->iov_len - done};
-    }
-    return 0;
-}
-
-static int write_at(int file, const uint8_t *bytes, int64_t size, int64_t offset) {
-    return write_pieces(file, &(struct iovec){(void *)bytes, (size_t)size}, 1, offset);
-}
 
 static int read_at(int file, void *bytes, int64_t size, int64_t offset) {
     return pread(file, bytes, (size_t)size, offset) == size ? 0 : EIO;
@@ -106,34 +69,24 @@ static void release(void *object) {
     for (int64_t strip = 0; geotiff->packed && strip < geotiff->strip_count; strip++)
         free(geotiff->packed[strip].pixels);
     free(geotiff->packed);
-    free(geotiff->filled);
-    if (geotiff->file >= 0)
-        (void)close(geotiff->file);
-    if (geotiff->spool >= 0)
-        (void)close(geotiff->spool);
+    (void)result_file_close(&geotiff->file);
+    (void)result_file_close(&geotiff->spool);
 }
 
-/* Reserving the space finds a full disk before the work is done, and makes the writes cheaper. Where that
- * cannot be done the file still needs its size: past the end, an NFS client pads what it writes with zeros,
- * over the rows of another host. */
 static int prepare_plain(struct geotiff *geotiff) {
     geotiff->pixels_offset = ROUND_UP(geotiff->header.size, PIXEL_ALIGNMENT);
     int64_t end = geotiff->pixels_offset + geotiff->bands * geotiff->height * geotiff->row_bytes;
     for (int64_t strip = 0; strip < geotiff->strip_count; strip++)
         geotiff_header_place(&geotiff->header, strip, plain_offset(geotiff, strip),
                              rows_in_strip(geotiff, strip) * geotiff->row_bytes);
-    if (!(geotiff->filled = calloc((size_t)DIVIDE_UP(end, EXTENT_BYTES), sizeof *geotiff->filled)))
-        return ENOMEM;
-    if (fallocate(geotiff->file, 0, 0, end) == 0)
-        return 0;
-    return (errno == EOPNOTSUPP || errno == EINTR) && ftruncate(geotiff->file, end) == 0 ? 0 : errno;
+    return result_file_reserve(&geotiff->file, end);
 }
 
 static int prepare_packed(struct geotiff *geotiff, const char *path) {
     char name[PATH_MAX];
     (void)snprintf(name, sizeof name, "%s.XXXXXX", path);
-    geotiff->spool = mkostemp(name, O_CLOEXEC);
-    if (geotiff->spool < 0 || unlink(name) != 0)
+    geotiff->spool.descriptor = mkostemp(name, O_CLOEXEC);
+    if (geotiff->spool.descriptor < 0 || unlink(name) != 0)
         return errno;
     return 0;
 }
@@ -146,8 +99,8 @@ static struct geotiff *lay_out(struct scope *scope, const char *path, const stru
         return NULL;
     *geotiff = (struct geotiff){.scope = scope,
                                 .path = scope_printf(scope, err, "%s", path),
-                                .file = -1,
-                                .spool = -1,
+                                .file.descriptor = -1,
+                                .spool.descriptor = -1,
                                 .bands = layout->bands,
                                 .height = layout->height,
                                 .row_bytes = layout->width * sample_size(layout->type),
@@ -165,7 +118,7 @@ static struct geotiff *lay_out(struct scope *scope, const char *path, const stru
     if (is_plain)
         return geotiff;
     geotiff->packed = calloc((size_t)geotiff->strip_count, sizeof *geotiff->packed);
-    return check(geotiff->packed ? 0 : ENOMEM, err) ? geotiff : NULL;
+    return result_check(geotiff->packed ? 0 : ENOMEM, err) ? geotiff : NULL;
 }
 
 struct geotiff *geotiff_create(struct scope *scope, const char *path, const struct geotiff_layout *layout,
@@ -175,19 +128,18 @@ struct geotiff *geotiff_create(struct scope *scope, const char *path, const stru
     resolved.compress = geotiff && geotiff->packed;
     if (!geotiff || !geotiff_header_make(scope, &resolved, geotiff->strip_rows, &geotiff->header, err))
         return NULL;
-    geotiff->file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    int cause = geotiff->file < 0   ? errno
-                : resolved.compress ? prepare_packed(geotiff, path)
-                                    : prepare_plain(geotiff);
-    return check(cause, err) ? geotiff : NULL;
+    int cause = result_file_create(&geotiff->file, path);
+    if (!cause)
+        cause = resolved.compress ? prepare_packed(geotiff, path) : prepare_plain(geotiff);
+    return result_check(cause, err) ? geotiff : NULL;
 }
 
 static int spool_bytes(struct geotiff *geotiff, struct packed_strip *packed, const uint8_t *bytes,
                        int64_t size) {
     packed->size = size;
     packed->offset = atomic_fetch_add(&geotiff->spool_size, size);
-    packed->spool = geotiff->spool;
-    return write_at(geotiff->spool, bytes, size, packed->offset);
+    packed->spool = geotiff->spool.descriptor;
+    return write_at(geotiff->spool.descriptor, bytes, size, packed->offset);
 }
 
 static int spool_strip(struct geotiff *geotiff, int64_t strip, const uint8_t *pixels) {
@@ -233,41 +185,6 @@ static int pack_rows(struct geotiff *geotiff, int64_t strip, int64_t first, int6
     return cause;
 }
 
-/* Sends the extents that a write completes on their way to the disk, which leaves little for the job's sync.
- */
-static void write_behind(struct geotiff *geotiff, int64_t begin, int64_t end) {
-    int64_t first = end, last = begin;
-    for (int64_t at = begin / EXTENT_BYTES * EXTENT_BYTES; geotiff->filled && at < end; at += EXTENT_BYTES) {
-        int32_t added = (int32_t)(LESSER(end, at + EXTENT_BYTES) - GREATER(begin, at));
-        int32_t filled = atomic_fetch_add(&geotiff->filled[at / EXTENT_BYTES], added) + added;
-        if (filled == EXTENT_BYTES)
-            first = LESSER(first, at), last = at + EXTENT_BYTES;
-    }
-    if (first < last)
-        (void)sync_file_range(geotiff->file, first, last - first, SYNC_FILE_RANGE_WRITE);
-}
-
-static int write_run(struct geotiff *geotiff, struct run *run) {
-    int cause = write_pieces(geotiff->file, run->pieces, run->count, run->begin);
-    write_behind(geotiff, run->begin, run->end);
-    return cause;
-}
-
-/* As pack_rows. They wait in the run while it can grow. */
-static int add_to_run(struct geotiff *geotiff, struct run *run, int64_t strip, int64_t first, int64_t rows,
-                      const uint8_t *data) {
-    int64_t offset = plain_offset(geotiff, strip) + first * geotiff->row_bytes,
-            size = rows * geotiff->row_bytes;
-    int cause = 0;
-    if (offset != run->end || run->count == RUN_PIECES || run->end - run->begin >= RUN_BYTES) {
-        cause = write_run(geotiff, run);
-        run->begin = offset, run->count = 0;
-    }
-    run->pieces[run->count++] = (struct iovec){(void *)data, (size_t)size};
-    run->end = offset + size;
-    return cause;
-}
-
 /* Threads gain nothing on a plain file, whose writes the kernel takes one at a time. */
 bool geotiff_write(struct geotiff *geotiff, int first_band, int64_t first_row, const struct strip *planes,
                    struct error *err) {
@@ -283,10 +200,12 @@ bool geotiff_write(struct geotiff *geotiff, int first_band, int64_t first_row, c
         const uint8_t *data =
             (const uint8_t *)planes->data + (band * planes->rows + top - first_row) * geotiff->row_bytes;
         if (cause <= 0) /* each thread starts from the least integer */
-            cause = geotiff->packed ? pack_rows(geotiff, strip, first, rows, data)
-                                    : add_to_run(geotiff, &run, strip, first, rows, data);
+            cause = geotiff->packed
+                        ? pack_rows(geotiff, strip, first, rows, data)
+                        : result_file_add(&geotiff->file, &run, data, rows * geotiff->row_bytes,
+                                          plain_offset(geotiff, strip) + first * geotiff->row_bytes);
     }
-    if (!check(cause, err) || !check(write_run(geotiff, &run), err))
+    if (!result_check(cause, err) || !result_check(result_file_flush(&geotiff->file, &run), err))
         return false;
     geotiff->rows_missing -= bands * planes->rows;
     return true;
@@ -301,7 +220,7 @@ static int unspool(struct geotiff *geotiff) {
     for (int64_t strip = 0; !cause && strip < geotiff->strip_count; strip++) {
         const struct packed_strip *packed = &geotiff->packed[strip];
         cause = read_at(packed->spool, bytes, packed->size, packed->offset);
-        cause = cause ? cause : write_at(geotiff->file, bytes, packed->size, end);
+        cause = cause ? cause : write_at(geotiff->file.descriptor, bytes, packed->size, end);
         geotiff_header_place(&geotiff->header, strip, end, packed->size);
         end += packed->size;
     }
@@ -313,8 +232,9 @@ bool geotiff_finish(struct geotiff *geotiff, struct error *err) {
     if (geotiff->rows_missing)
         return FAIL(err, ERROR_INTERNAL, NULL,
                     "A result raster was closed with rows missing or written twice.");
-    return (!geotiff->packed || check(unspool(geotiff), err)) &&
-           check(write_at(geotiff->file, geotiff->header.bytes, geotiff->header.size, 0), err);
+    return (!geotiff->packed || result_check(unspool(geotiff), err)) &&
+           result_check(write_at(geotiff->file.descriptor, geotiff->header.bytes, geotiff->header.size, 0),
+                        err);
 }
 
 int64_t geotiff_pixels_offset(const struct geotiff *geotiff) {
@@ -333,37 +253,31 @@ struct geotiff *geotiff_join(struct scope *scope, const char *path, const struct
     if (!geotiff)
         return NULL;
     geotiff->pixels_offset = pixels_offset;
-    bool opened = (geotiff->file = open(path, O_WRONLY | O_CLOEXEC)) >= 0 &&
-                  (geotiff->spool = open_part(geotiff, part, O_WRONLY | O_CREAT | O_EXCL)) >= 0;
-    return check(opened ? 0 : errno, err) ? geotiff : NULL;
+    bool opened = (geotiff->file.descriptor = open(path, O_WRONLY | O_CLOEXEC)) >= 0 &&
+                  (geotiff->spool.descriptor = open_part(geotiff, part, O_WRONLY | O_CREAT | O_EXCL)) >= 0;
+    return result_check(opened ? 0 : errno, err) ? geotiff : NULL;
 }
 
 static int64_t table_bytes(const struct geotiff *geotiff) {
     return geotiff->packed ? geotiff->strip_count * (int64_t)sizeof *geotiff->packed : 0;
 }
 
-/* A network file system shows other hosts what was written, and reports its errors, at the close. */
-static int close_checked(int *file) {
-    int status = close(*file);
-    *file = -1;
-    return status == 0 ? 0 : errno;
-}
-
 bool geotiff_leave(struct geotiff *geotiff, bool sync, struct error *err) {
     for (int64_t strip = 0; geotiff->packed && strip < geotiff->strip_count; strip++) {
         struct packed_strip *packed = &geotiff->packed[strip];
-        if (packed->pixels && !check(spool_bytes(geotiff, packed, packed->pixels,
-                                                 rows_in_strip(geotiff, strip) * geotiff->row_bytes),
-                                     err))
+        if (packed->pixels && !result_check(spool_bytes(geotiff, packed, packed->pixels,
+                                                        rows_in_strip(geotiff, strip) * geotiff->row_bytes),
+                                            err))
             return false;
     }
     int64_t rows = geotiff->bands * geotiff->height - geotiff->rows_missing, end = geotiff->spool_size;
-    return check(write_at(geotiff->spool, (const uint8_t *)geotiff->packed, table_bytes(geotiff), end),
-                 err) &&
-           check(write_at(geotiff->spool, (const uint8_t *)&rows, sizeof rows, end + table_bytes(geotiff)),
-                 err) &&
-           check(!sync || fdatasync(geotiff->file) == 0 ? 0 : errno, err) &&
-           check(close_checked(&geotiff->spool), err) && check(close_checked(&geotiff->file), err);
+    return result_check(write_at(geotiff->spool.descriptor, geotiff->packed, table_bytes(geotiff), end),
+                        err) &&
+           result_check(write_at(geotiff->spool.descriptor, &rows, sizeof rows, end + table_bytes(geotiff)),
+                        err) &&
+           result_check(!sync || fdatasync(geotiff->file.descriptor) == 0 ? 0 : errno, err) &&
+           result_check(result_file_close(&geotiff->spool), err) &&
+           result_check(result_file_close(&geotiff->file), err);
 }
 
 /* The rows that a writer has not filled are zeros, so the pieces of a strip combine by OR. */
@@ -388,12 +302,13 @@ bool geotiff_absorb(struct geotiff *geotiff, int part, struct error *err) {
     SCOPED struct scope scope = {0};
     int *spool = SCOPE_NEW(geotiff->scope, int, 1, err);
     struct packed_strip *table = scope_alloc(&scope, table_bytes(geotiff), 1, err);
-    if (!spool || !table || !check((*spool = open_part(geotiff, part, O_RDONLY)) < 0 ? errno : 0, err) ||
+    if (!spool || !table ||
+        !result_check((*spool = open_part(geotiff, part, O_RDONLY)) < 0 ? errno : 0, err) ||
         !scope_defer(geotiff->scope, close_part, spool, err))
         return false;
     int64_t rows = 0, end = lseek(*spool, 0, SEEK_END) - (int64_t)sizeof rows;
-    if (!check(read_at(*spool, &rows, sizeof rows, end), err) ||
-        !check(read_at(*spool, table, table_bytes(geotiff), end - table_bytes(geotiff)), err))
+    if (!result_check(read_at(*spool, &rows, sizeof rows, end), err) ||
+        !result_check(read_at(*spool, table, table_bytes(geotiff), end - table_bytes(geotiff)), err))
         return false;
     geotiff->rows_missing -= rows;
     int cause = 0;
@@ -404,5 +319,5 @@ bool geotiff_absorb(struct geotiff *geotiff, int part, struct error *err) {
         else if (table[strip].size)
             geotiff->packed[strip] =
                 (struct packed_strip){NULL, 0, table[strip].offset, table[strip].size, *spool};
-    return check(GREATER(cause, 0), err);
+    return result_check(GREATER(cause, 0), err);
 }

@@ -32,6 +32,7 @@ format_sources = files(
   'png.c',
   'preview.c',
   'raster.c',
+  'result_file.c',
   'shapes.c',
   'spill.c',
   'stack.c',

@@ -5,9 +5,8 @@
 #include "base/json.h"
 #include "base/json_bounds.h"
 #include "workers/formats/folder.h"
+#include "workers/formats/result_file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +14,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are written as they lie in memory");
 
 #define MODEL_MAX_BYTES ((size_t)2 << 30)
-enum { HEADER_MAX_BYTES = 16 << 20, PIECE_BYTES = 1 << 20, LENGTH_BYTES = 8, MAX_RANK = 4 };
+enum { HEADER_MAX_BYTES = 16 << 20, LENGTH_BYTES = 8, MAX_RANK = 4 };
 
 static const char *const type_names[] = {
     [SAMPLE_U8] = "U8",   [SAMPLE_I8] = "I8",   [SAMPLE_U16] = "U16", [SAMPLE_I16] = "I16",
@@ -73,33 +72,29 @@ static char *make_header(struct scope *scope, const struct model *model, const s
     return dump(scope, ok ? header : NULL, err);
 }
 
-/* The disk starts on each piece of a large one while the next is written. */
-static bool write_tensor(FILE *stream, const struct tensor *tensor) {
-    for (int64_t done = 0, size = tensor_bytes(tensor); done < size; done += PIECE_BYTES) {
-        if (fwrite((const char *)tensor->data + done, (size_t)LESSER(PIECE_BYTES, size - done), 1, stream) !=
-            1)
-            return false;
-        if (size > PIECE_BYTES)
-            (void)sync_file_range(fileno(stream), 0, ftello(stream) / PIECE_BYTES * PIECE_BYTES,
-                                  SYNC_FILE_RANGE_WRITE);
-    }
-    return true;
+static int write_parts(struct result_file *file, const char *header, const struct tensor **order, int count) {
+    int64_t text = (int64_t)strlen(header), length = ROUND_UP(text, 8), size = LENGTH_BYTES + length;
+    for (int i = 0; i < count; i++)
+        size += tensor_bytes(order[i]);
+    struct run run = {0};
+    int cause = result_file_reserve(file, size);
+    cause = cause ? cause : result_file_add(file, &run, &length, LENGTH_BYTES, 0);
+    cause = cause ? cause : result_file_add(file, &run, header, text, run.end);
+    cause = cause ? cause : result_file_add(file, &run, "       ", length - text, run.end);
+    for (int i = 0; !cause && i < count; i++)
+        cause = result_file_add(file, &run, order[i]->data, tensor_bytes(order[i]), run.end);
+    return cause ? cause : result_file_flush(file, &run);
 }
 
 bool model_write(const char *path, const struct model *model, struct error *err) {
     SCOPED struct scope local = {0};
     const struct tensor **order = order_tensors(&local, model, err);
     const char *header = order ? make_header(&local, model, order, err) : NULL;
-    if (!header)
+    struct result_file file = {0};
+    if (!header || !result_check(result_file_create(&file, path), err))
         return false;
-    uint64_t length = ROUND_UP(strlen(header), 8);
-    FILE *stream = fopen(path, "wbe");
-    bool ok = stream && fwrite(&length, sizeof length, 1, stream) == 1 &&
-              fprintf(stream, "%-*s", (int)length, header) > 0;
-    for (int i = 0; ok && i < model->tensor_count; i++)
-        ok = write_tensor(stream, order[i]);
-    ok = stream && fclose(stream) == 0 && ok;
-    return ok || FAIL(err, ERROR_STORAGE, NULL, "The model could not be written: %s.", strerror(errno));
+    int cause = write_parts(&file, header, order, model->tensor_count), closing = result_file_close(&file);
+    return result_check(cause ? cause : closing, err);
 }
 
 static bool not_a_model(const struct file *file, const char *reason, struct error *err) {

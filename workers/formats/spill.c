@@ -2,6 +2,7 @@
  * from any stored raster. This keeps time linear and memory flat where a row of blocks is too large to hold,
  * or where the decoder cannot be shared out. */
 #include "workers/formats/readers.h"
+#include "workers/formats/result_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,13 +40,8 @@ static bool no_room(const struct raster *raster, int code, struct error *err) {
 static bool store(const struct spill *spill, const struct block *block, const char *samples,
                   struct error *err) {
     int64_t bytes = block->rows * spill->pitch, offset = block->index * spill->encoded.height * spill->pitch;
-    for (int64_t done = 0; done < bytes;) {
-        ssize_t count = pwrite(spill->descriptor, samples + done, (size_t)(bytes - done), offset + done);
-        if (count < 0 && errno != EINTR)
-            return no_room(spill->raster, errno, err);
-        done += GREATER(count, 0);
-    }
-    return true;
+    int cause = write_at(spill->descriptor, samples, bytes, offset);
+    return !cause || no_room(spill->raster, cause, err);
 }
 
 /* The blocks of a row, which threads take in the order of their indices. */
