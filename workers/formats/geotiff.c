@@ -41,6 +41,7 @@ struct geotiff {
     struct scope *scope;
     const char *path;
     struct result_file file, spool;
+    int level; /* of compression: the quickest for a class map, which is mostly runs */
     int64_t bands, height, row_bytes, strip_rows, strips_per_band, strip_count;
     int64_t pixels_offset;
     _Atomic int64_t rows_missing, spool_size;
@@ -101,6 +102,7 @@ static struct geotiff *lay_out(struct scope *scope, const char *path, const stru
                                 .path = scope_printf(scope, err, "%s", path),
                                 .file.descriptor = -1,
                                 .spool.descriptor = -1,
+                                .level = layout->legend ? 0 : 3,
                                 .bands = layout->bands,
                                 .height = layout->height,
                                 .row_bytes = layout->width * sample_size(layout->type),
@@ -142,15 +144,17 @@ static int spool_bytes(struct geotiff *geotiff, struct packed_strip *packed, con
     return write_at(geotiff->spool.descriptor, bytes, size, packed->offset);
 }
 
+/* At its levels 1 and 2, what ISA-L writes depends on the address of its state. */
 static int spool_strip(struct geotiff *geotiff, int64_t strip, const uint8_t *pixels) {
     size_t size = (size_t)(rows_in_strip(geotiff, strip) * geotiff->row_bytes),
            room = size + size / 1024 + 64;
-    struct isal_zstream *stream = malloc(sizeof *stream + ISAL_DEF_LVL1_DEFAULT + room);
+    struct isal_zstream *stream = malloc(sizeof *stream + ISAL_DEF_LVL3_DEFAULT + room);
     if (!stream)
         return ENOMEM;
+    memset(stream, 0, sizeof *stream); /* the next call leaves some fields unset */
     isal_deflate_stateless_init(stream);
-    stream->level = 1, stream->gzip_flag = IGZIP_ZLIB, stream->end_of_stream = true;
-    stream->level_buf = (uint8_t *)(stream + 1), stream->level_buf_size = ISAL_DEF_LVL1_DEFAULT;
+    stream->level = geotiff->level, stream->gzip_flag = IGZIP_ZLIB, stream->end_of_stream = true;
+    stream->level_buf = (uint8_t *)(stream + 1), stream->level_buf_size = ISAL_DEF_LVL3_DEFAULT;
     stream->next_in = (uint8_t *)pixels, stream->avail_in = (uint32_t)size;
     uint8_t *bytes = stream->next_out = stream->level_buf + stream->level_buf_size;
     stream->avail_out = (uint32_t)room;
