@@ -24,6 +24,7 @@
  *               integer is a JSON integer, and a file is {"address", "path", "variable"?}.
  *               "memory"?: {"host", "device"}, the bytes granted at first; without it, there is no limit.
  *               "host_limit"?: the most host memory that jobs may have together.
+ *               "spare"?: the GPU memory that the job may take only to save time.
  *     cancel    "job". The job still ends with one "done" or "failed".
  *     grant     "job", "memory": "host"|"device", "bytes": the job's new total; 0 refuses its "reserve"
  *     cores     "count": the threads that the worker's jobs share from now on

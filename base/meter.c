@@ -46,6 +46,7 @@ void meter_note_lack(struct meter *meter, enum memory memory, int64_t bytes) {
     if (!meter)
         return;
     int64_t total = __atomic_load_n(&meter->held[memory], __ATOMIC_RELAXED) + bytes, none = 0;
+    total -= memory == MEMORY_DEVICE ? meter->spare_taken : 0;
     (void)__atomic_compare_exchange_n(&meter->lacked[memory], &none, GREATER(total, 1), false,
                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }

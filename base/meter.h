@@ -20,6 +20,9 @@ struct meter {
     bool (*ask)(void *context, enum memory memory, int64_t total);
     void *context;
     int64_t host_limit; /* the most host memory that the server gives its jobs together; 0 if unknown */
+    /* Device memory that the job may take only to save time, and has so taken. A lack does not count it,
+     * since the job is then run again without. */
+    int64_t spare_offered, spare_taken;
 };
 
 /* "host" or "device", as in messages; and back, with MEMORY_COUNT for any other text. */

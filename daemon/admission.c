@@ -100,6 +100,13 @@ int64_t admission_room(const struct scheduler *scheduler, enum memory memory, co
     return GREATER(room, 0);
 }
 
+int64_t admission_spare(const struct scheduler *scheduler, const struct attempt *attempt) {
+    const struct device *device = attempt->worker->device;
+    return device->is_gpu && !attempt->job.need_device
+               ? admission_room(scheduler, MEMORY_DEVICE, device, attempt->job.owner, attempt->since) / 4
+               : 0;
+}
+
 void admission_shed(const struct scheduler *scheduler) {
     const struct pool *pool = &scheduler->pool;
     int64_t excess = admission_reserved(scheduler, pool->host) - pool->host->limit;

@@ -74,6 +74,8 @@ int64_t admission_most(const struct scheduler *scheduler, enum memory memory);
 int64_t admission_reserved(const struct scheduler *scheduler, const struct device *device);
 int64_t admission_room(const struct scheduler *scheduler, enum memory memory, const struct device *device,
                        int64_t owner, double since);
+/* The GPU memory that a job may take only to save time: none, once it has lacked any. */
+int64_t admission_spare(const struct scheduler *scheduler, const struct attempt *attempt);
 /* Retires idle workers while they keep the host's memory over its limit. */
 void admission_shed(const struct scheduler *scheduler);
 /* Answers the running jobs that have asked for more, and returns when to call again. */

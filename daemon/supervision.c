@@ -35,6 +35,7 @@ static void send_order(struct scheduler *scheduler, struct attempt *attempt) {
     double timeout = timeout_of(scheduler, &attempt->job);
     pool_share_cores(&scheduler->pool);
     json_put(attempt->order, "host_limit", json_integer(scheduler->pool.host->limit));
+    json_put(attempt->order, "spare", json_integer(admission_spare(scheduler, attempt)));
     attempt_send(attempt);
     if (attempt->sent && timeout > 0)
         attempt->deadline = attempt->sent_at + timeout;

@@ -135,12 +135,21 @@ int64_t device_spare_host_bytes(const struct stream *stream) {
     return limit ? LESSER(limit / 8, SPARE_MOST_BYTES) : SPARE_MOST_BYTES;
 }
 
-int64_t device_spare_bytes(const struct stream *stream, int64_t wanted) {
+int64_t device_claim_spare(const struct stream *stream, int64_t least, int64_t most) {
     enum { TRIFLE_BYTES = 16 << 20 }; /* not worth asking the driver */
-    if (stream->backend->shares_host_memory)
-        return LESSER(wanted, device_spare_host_bytes(stream) / 2);
-    int64_t room = wanted > TRIFLE_BYTES ? stream->backend->free_bytes() / 4 : wanted;
-    return LESSER(wanted, LESSER(room, stream->device.memory / 8));
+    struct meter *meter = stream->meter;
+    if (stream->backend->shares_host_memory) {
+        int64_t bytes = LESSER(most, device_spare_host_bytes(stream) / 2);
+        return bytes < least ? 0 : bytes;
+    }
+    int64_t room = most > TRIFLE_BYTES ? stream->backend->free_bytes() / 4 : most;
+    int64_t bytes = LESSER(LESSER(most, room), stream->device.memory / 8);
+    bytes = meter ? LESSER(bytes, meter->spare_offered - meter->spare_taken) : bytes;
+    if (bytes < least)
+        return 0;
+    if (meter)
+        meter->spare_taken += bytes;
+    return bytes;
 }
 
 struct marker *device_send(struct stream *stream, void *to, const void *from, size_t bytes) {

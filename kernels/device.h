@@ -98,9 +98,10 @@ bool device_staging(struct stream *stream, struct scope *scope, size_t bytes, st
 enum { SPARE_MOST_BYTES = 1 << 30 };
 int64_t device_spare_host_bytes(const struct stream *stream);
 
-/* How much of the `wanted` device memory may hold a scene only to save time: half of the above on a CPU, and
- * on a GPU up to an eighth of its memory and a quarter of what is free. */
-int64_t device_spare_bytes(const struct stream *stream, int64_t wanted);
+/* Returns how much device memory, from `least` to `most` bytes or else 0, the job is to take only to save
+ * time. A CPU spares half of the above. A GPU spares an eighth of its memory, within a quarter of what is
+ * free and what the meter offers. */
+int64_t device_claim_spare(const struct stream *stream, int64_t least, int64_t most);
 
 /* In any direction. Copying memory onto itself costs nothing. */
 void device_copy(struct stream *stream, void *to, const void *from, size_t bytes);

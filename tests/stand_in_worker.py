@@ -179,7 +179,13 @@ class Worker:
             for _ in range(1200 if act == "chatter" else 0):
                 self.send("log", job=job, text="x" * 1000)
             spoil_outputs(act, outputs, scratch)
-            report = {"inputs": inputs, "wanted": order.get("outputs"), "device": self.device, "worker": os.getpid()}
+            report = {
+                "spare": order.get("spare"),
+                "inputs": inputs,
+                "wanted": order.get("outputs"),
+                "device": self.device,
+                "worker": os.getpid(),
+            }
             self.send(
                 "done", job=job, report=report | {"arguments": sys.argv[1:], "cores": self.cores}, outputs=outputs
             )

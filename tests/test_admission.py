@@ -181,6 +181,15 @@ def test_job_that_loses_its_memory_again_needs_no_more_for_that(capped):
     assert (capped.wait(job)["status"], capped.starts(job)) == ("successful", 3)
 
 
+def test_job_that_has_lacked_gpu_memory_is_offered_none_to_spare(capped):
+    assert 0 < capped.run("act", {"device_mib": 1}).report["spare"] <= capped.device("GPU-0")["memory_limit"] / 4
+    leave_free(capped, "GPU-0", 1024)
+    job = capped.queue({"device_mib": 4096})
+    capped.wait_for_reason(job, "another program leaves")
+    leave_free(capped, "GPU-0", 16000)
+    assert capped.result(job).report["spare"] == 0
+
+
 def test_job_whose_library_lacks_memory_waits_for_more_than_it_had(capped):
     (capped.signs / "library").write_text("200")
     leave_free(capped, "GPU-0", 4100)

@@ -46,7 +46,7 @@ def test_small_integers_by_the_block(server, folder, planar, dtype, bands, nodat
 
 @pytest.mark.parametrize("interleave", AXES)
 def test_a_scene_of_many_strips(server, folder, interleave):
-    cube = random_cube((1021, 1013, 11))
+    cube = random_cube((1021, 1013, 19))
     save_envi((folder / "a.img").path, cube, interleave)
     result = inspect(server, folder / "a.img")
     assert_figures(result.report, cube)

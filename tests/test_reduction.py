@@ -142,6 +142,18 @@ def test_a_compressed_scene_gives_the_same_whether_or_not_it_stays_decoded(serve
         assert small.run("pca", inputs, device).content("image") == found.content("image")
 
 
+def test_rare_fill_is_reported_alike_whether_or_not_the_scene_is_kept(server, device, folder):
+    """Each strip's first pixel is looked at, and these two begin strips of the second pass only."""
+    cube = np.random.default_rng(0).integers(100, 104, (1500, 1024, 4), "u2")
+    cube[[512, 1024], 0] = 0
+    reports = []
+    for name, compression in (("plain.tif", None), ("packed.tif", "zlib")):
+        save_tiff((folder / name).path, cube, False, compression=compression, rowsperstrip=4)
+        reports.append(server.run("pca", {"image": folder / name, "components": 4}, device).report)
+    assert reports[0]["warnings"] == reports[1]["warnings"]
+    assert reports[0]["nodata_pixels"] == reports[1]["nodata_pixels"] == 2
+
+
 def test_nystrom_extends_the_components_of_its_landmarks(server, device, folder):
     cube = mixtures()
     result = server.run("kpca", {"image": save(folder, cube), "components": 3, "landmarks": 150}, device)

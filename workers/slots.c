@@ -84,6 +84,8 @@ static struct ticket *ticket_take(struct slot *slot) {
         slot->meter.lacked[memory] = 0;
     }
     slot->meter.host_limit = json_integer_value(json_object_get(ticket->request, "host_limit"));
+    slot->meter.spare_offered = json_integer_value(json_object_get(ticket->request, "spare"));
+    slot->meter.spare_taken = 0;
     pthread_mutex_unlock(&tickets.lock);
     return ticket;
 }

@@ -5,9 +5,11 @@
  * are those of the rounded points, so that the matrix is exactly that of slightly moved points.
  *
  * A warp keeps 32 rows in registers, or 16 of many bands. The columns pass through shared memory in groups of
- * 16, which are packed beforehand as the very words that each lane will want: [steps][WARP]   16 bands of the
- * points to a step [2][WARP]       16 of the vectors to a word [4]             minus half the squared norms,
- * as floats */
+ * 16, which are packed beforehand as the very words that each lane will want:
+ *
+ *     [steps][WARP]   16 bands of the points to a step
+ *     [2][WARP]       16 of the vectors to a word
+ *     [4]             minus half the squared norms, as floats */
 #include "kernels/cuda/kpca_fused.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 

@@ -63,14 +63,15 @@ static void pass_over(struct trial *trial, const struct cube *cube, int step) {
         assert_numbered(cube, (int)row, (int)LESSER(step, HEIGHT - row), found + row * ROW);
 }
 
-/* A GPU spares an eighth of its memory, and a CPU a sixteenth of the server's. */
+/* A GPU spares what it is offered, and a CPU a sixteenth of the server's. */
 static void keep_within(struct trial *trial, struct cube *cube, int64_t bytes) {
-    struct stream *stream = trial->stream, original = *stream;
-    struct meter meter = {.granted = {INT64_MAX, INT64_MAX}, .host_limit = 16 * bytes};
+    struct stream *stream = trial->stream;
+    struct meter meter = {
+        .granted = {INT64_MAX, INT64_MAX}, .host_limit = 16 * bytes, .spare_offered = bytes};
     struct error err;
-    stream->meter = &meter, stream->device.memory = 8 * bytes;
+    stream->meter = &meter;
     bool is_kept = feed_keep(stream, trial->scope, cube, true, &err);
-    stream->meter = original.meter, stream->device = original.device;
+    stream->meter = NULL;
     assert_true(is_kept);
 }
 
@@ -111,7 +112,25 @@ static void test_strips_arrive_whole_and_are_read_once_if_kept(void **state) {
     assert_backends_agree(feed_case, &(struct feed_case){INTERLEAVE_BIP, .is_pinned = true});
 }
 
+static bool refuse(void *context, enum memory memory, int64_t total) {
+    (void)context, (void)memory, (void)total;
+    return false;
+}
+
+static void test_a_lack_leaves_out_what_was_only_spared(void **state) {
+    (void)state;
+    struct error err;
+    struct meter meter = {.granted = {0, 1000}, .ask = refuse, .spare_offered = 300};
+    struct stream gpu = {&(struct backend){0}, .device.memory = 1600, .meter = &meter};
+    assert_int_equal(device_claim_spare(&gpu, 100, 250), 200);
+    assert_int_equal(device_claim_spare(&gpu, 101, 250), 0);
+    assert_true(meter_take(&meter, MEMORY_DEVICE, 200, &err));
+    assert_false(meter_take(&meter, MEMORY_DEVICE, 900, &err));
+    assert_int_equal(meter.lacked[MEMORY_DEVICE], 900);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_strips_arrive_whole_and_are_read_once_if_kept)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_strips_arrive_whole_and_are_read_once_if_kept),
+                                       cmocka_unit_test(test_a_lack_leaves_out_what_was_only_spared)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,8 +24,7 @@ struct block_grid {
     const struct codec *codec;
     void *context;
     bool spills; /* each is decoded once, into a temporary file; so are those of which a row is too large */
-    bool
-        serial; /* they are decoded one at a time, and within a row of blocks in the order of their indices */
+    bool serial; /* they are decoded one at a time, within a row of blocks in the order of their indices */
     /* Or stored ones: */
     int descriptor;
     const uint64_t *offsets; /* by block index; or NULL, where whole blocks follow each other from: */

@@ -52,10 +52,10 @@ static inline bool cube_part_read(void *context, int first_row, int rows, void *
 /* The result lasts as long as `part`. */
 static inline const struct cube *cube_part_open(struct cube_part *part, const struct cube *whole,
                                                 int first_row, int rows) {
-    if (rows == whole->height)
-        return whole;
     *part = (struct cube_part){whole, first_row, *whole};
     part->cube.height = rows;
+    if (first_row == 0)
+        return &part->cube;
     part->cube.read = cube_part_read;
     part->cube.context = part;
     if (whole->resident)

@@ -42,8 +42,9 @@ bool feed_keep(struct stream *stream, struct scope *scope, struct cube *cube, bo
                struct error *err) {
     if (stream->backend->shares_host_memory && !is_costly)
         return true;
-    int64_t fitting = device_spare_bytes(stream, cube->height * cube_row_bytes(cube)) / cube_row_bytes(cube);
-    if (2 * fitting < cube->height)
+    int64_t bytes = cube->height * cube_row_bytes(cube);
+    int64_t fitting = device_claim_spare(stream, bytes / 2, bytes) / cube_row_bytes(cube);
+    if (fitting == 0)
         return true;
     struct keep *keep = SCOPE_NEW(scope, struct keep, 1, err);
     char *samples = keep ? device_alloc(stream, scope, fitting, cube_row_bytes(cube), err) : NULL;

@@ -80,8 +80,10 @@ static bool read_rows(void *context, int first_row, int rows, void *data, struct
     bool read = raster_read(self->raster, first_row, rows, data, err);
     job_time(self->job, PHASE_READ, clock_seconds() - start);
     struct strip strip = cube_strip(&self->cube, rows, data);
-    if (read && self->fill_search != FILL_NOWHERE)
+    if (read && self->fill_search != FILL_NOWHERE && first_row + rows > self->searched_rows) {
         look_for_fill(self, &strip);
+        self->searched_rows = first_row <= self->searched_rows ? first_row + rows : self->searched_rows;
+    }
     const struct team *team = job_team(self->job);
     if (team && team->bytes_read)
         *team->bytes_read += rows * cube_row_bytes(&self->cube);

@@ -10,6 +10,7 @@ struct raster_cube {
     struct cube cube;
     /* Where reading looks for fill that is not tagged, to warn of it and report `untagged_fill`. */
     enum { FILL_NOWHERE, FILL_IN_SAMPLE, FILL_EVERYWHERE } fill_search;
+    int searched_rows; /* from the top. They are searched only once, as kept rows are read only once. */
 };
 
 /* It warns of fill. */
