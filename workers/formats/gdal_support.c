@@ -46,7 +46,7 @@ static void start_once(void) {
     /* Otherwise a GeoPackage could declare virtual tables that read other files. */
     CPLSetConfigOption("SPATIALITE_LOAD", "NO");
     CPLSetConfigOption("OGR_SQLITE_STATIC_VIRTUAL_OGR", "NO");
-    /* The options are ours, and checking them is a third of the cost of a small file. */
+    /* The options are ours, and checking them is about a third of the cost of a header. */
     CPLSetConfigOption("GDAL_VALIDATE_CREATION_OPTIONS", "NO");
     CPLHTTPSetFetchCallback(refuse_to_fetch, NULL);
     GDALSetCacheMax64(64 << 20);

@@ -36,7 +36,7 @@ static int sort_valid(float *samples, int count) {
     for (int i = 0; i < count; i++)
         if (isfinite(samples[i]))
             samples[valid++] = samples[i];
-    LAPACK_slasrt("I", &valid, samples, &info); /* a third of qsort's time */
+    LAPACK_slasrt("I", &valid, samples, &info);
     return valid;
 }
 
