@@ -1,4 +1,4 @@
-"""What only a real GPU can show: a sticky fault, a device that another program fills, and a cancel."""
+"""What only a real GPU can show: a sticky fault, a damaged cache, a device that another program fills, a cancel."""
 
 import contextlib
 import io
@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from harness import BUILD, Server, wait_until
+from harness import BUILD, ROOT, Server, wait_until
 from labelled_scene import fields
 from programs import require_device
 
@@ -79,6 +79,27 @@ def test_sticky_fault_fails_only_the_job_that_causes_it(tmp_path):
         assert [user.log_of(job).count("Started on") for user, job in jobs] == [1, 2, 2]
         assert "illegal memory access" in server.log_of(jobs[1][1])
         assert (gpu(server)["health"], server.get("/health")["status"]) == ("ok", "ok")
+
+
+def test_compiled_kernels_serve_the_next_worker_and_may_be_damaged():
+    pair = {"reference": "/data/samples/image.tif", "target": "/data/samples/turned.tif"}
+    with Server(data={"samples": ROOT / "samples/indian_pines"}, arguments=["--gpus=0", "--idle=1s"]) as server:
+        cache = server.state / "store/users/1/scratch/compiled"
+
+        def on_a_new_worker():
+            matrix = server.run("register", pair, "cuda").report["matrix"]
+            wait_until(lambda: not server.workers(), "the worker to leave")
+            return matrix, {entry: entry.read_bytes() for entry in cache.glob("*/*/*")}
+
+        matrix, entries = on_a_new_worker()
+        assert cache.is_dir()
+        if not entries:
+            pytest.skip("cuFFT compiles nothing for this GPU")
+        assert on_a_new_worker() == (matrix, entries)
+        for damage in (lambda whole: whole[: len(whole) // 2], lambda whole: whole[:-4096].ljust(len(whole), b"\0")):
+            for entry, whole in entries.items():
+                entry.write_bytes(damage(whole))
+            assert on_a_new_worker()[0] == matrix
 
 
 # These fill the GPU, so no other test may use it meanwhile.

@@ -109,5 +109,5 @@ def test_no_job_is_lost_stuck_or_served_in_part(device):
         assert any(alone for *_, alone in jobs), "no kill met a running job"
         assert {job for client in clients for job in client.checked} <= set(os.listdir(own / "results"))
         assert set(os.listdir(own / "results")) == {job for job, *_ in jobs}
-        assert os.listdir(own / "scratch") == []
+        assert os.listdir(own / "scratch") in ([], ["compiled"] * (device == "cuda"))
         print(f"{len(jobs)} jobs, of which {sum(alone for *_, alone in jobs)} were on a worker that was killed")

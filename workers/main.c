@@ -83,6 +83,15 @@ static bool settle_environment(char **argv, struct error *err) {
     return false;
 }
 
+/* The driver keeps what it compiles, such as cuFFT's kernels, in a home folder, which the sandbox closes. In
+ * the scratch folder they serve the same user's next worker. */
+static bool place_kernel_cache(const char *scratch, struct error *err) {
+    SCOPED struct scope scope = {0};
+    const char *path = scope_printf(&scope, err, "%s/compiled", scratch);
+    return path && (setenv("CUDA_CACHE_PATH", path, 1) == 0 ||
+                    FAIL(err, ERROR_MEMORY, NULL, "The server has no memory left for a worker."));
+}
+
 static bool probe_stream(struct stream *stream, struct error *err) {
     enum { COUNT = 1000 };
     SCOPED struct scope scope = {0};
@@ -115,6 +124,8 @@ static bool probe_device(const struct backend *backend, struct error *err) {
 static const struct backend *start(struct options *options, char **argv, struct error *err) {
     struct device_info host;
     if (!settle_environment(argv, err) || !device_backend("cpu", err)->list(&host, 1, err))
+        return NULL;
+    if (options->sandbox.writable && !place_kernel_cache(options->sandbox.writable, err))
         return NULL;
     if (options->briefing && !rank_prepare(options->briefing, &options->device, &options->sandbox, err))
         return NULL;
