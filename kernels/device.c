@@ -39,8 +39,9 @@ static const struct backend *module_load(struct error *err) {
     /* A kernel's first launch may then wait for other jobs' work. But the setting covers NVIDIA's libraries
      * too, and loading all of cuBLAS takes 3 s and 1.6 GB. */
     (void)setenv("CUDA_MODULE_LOADING", "LAZY", 0);
-    /* Streams that share one of the driver's queues wait for each other, and it has only eight by default. */
-    (void)setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0);
+    /* Streams that share one of the driver's queues wait for each other. This is one for each of the usual
+     * eight slots, and one for the inlet. Each costs 11 MB, and 20 ms at the start. */
+    (void)setenv("CUDA_DEVICE_MAX_CONNECTIONS", "9", 0);
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!module) {
         const char *cause = dlerror();
