@@ -30,5 +30,6 @@ static inline double clock_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* A simple loop over fewer values is not worth waking a team of threads for. */
-enum { PARALLEL_VALUES = 16384 };
+/* A simple loop over fewer values is not worth waking a team of threads for. One that only copies or counts
+ * a map's labels needs more of them. */
+enum { PARALLEL_VALUES = 16384, PARALLEL_LABELS = 131072 };

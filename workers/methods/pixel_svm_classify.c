@@ -28,7 +28,7 @@ static bool deliver(struct classifier *self, const struct delivery *in, struct e
     float *confidence = in->confidence.host;
     if (!device_wait_for(self->task->stream, in->arrived, err))
         return false;
-#pragma omp parallel for if (in->strip.count > PARALLEL_VALUES)
+#pragma omp parallel for if (in->strip.count > PARALLEL_LABELS)
     for (int64_t i = 0; i < in->strip.count; i++) {
         self->numbers[i] = valid[i] ? self->model->numbers[winners[i]] : 0;
         confidence[i] = valid[i] ? confidence[i] : NAN;

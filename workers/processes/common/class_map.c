@@ -51,7 +51,7 @@ static bool write_classes(const struct class_map *map, struct strip strip, int f
         if (!bytes)
             return false;
         strip.type = SAMPLE_U8;
-#pragma omp parallel for simd if (parallel : count > PARALLEL_VALUES)
+#pragma omp parallel for simd if (parallel : count > PARALLEL_LABELS)
         for (int64_t i = 0; i < count; i++)
             bytes[i] = (uint8_t)numbers[i];
     }

@@ -18,7 +18,7 @@ struct tally {
 static bool take_rows(void *context, const struct map_rows *rows, struct error *err) {
     const struct tally *tally = context;
     int64_t count = rows->rows * tally->width, *pixels = tally->pixels;
-#pragma omp parallel for reduction(+ : pixels[:tally->numbers]) if (count > PARALLEL_VALUES)
+#pragma omp parallel for reduction(+ : pixels[:tally->numbers]) if (count > PARALLEL_LABELS)
     for (int64_t i = 0; i < count; i++)
         pixels[rows->numbers[i]]++;
     return class_map_write(tally->map, rows, err);
