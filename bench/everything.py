@@ -95,8 +95,9 @@ def time_ours(bench: Bench, row: Row, case: Case) -> Record:
             record["seconds"] = median_seconds(first, delete, 1e-9)
     else:
         record["seconds"] = median_seconds(work, delete, bench.options.seconds)
+    device = "cpu" if row.process == "inspect" else row.device  # it sends nothing to a GPU
     record["floor"], record["bound"] = meters.floor(
-        bench.folder, row.device, read, written, operations, row.process in FITS
+        bench.folder, device, read, written, operations, row.process in FITS
     )
     return record
 

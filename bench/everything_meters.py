@@ -41,11 +41,10 @@ def disk_seconds(folder: Path, size: int) -> float:
 
 
 @functools.cache
-def copy_rate(device: str) -> float:
-    """Bytes a second from host memory to that device's."""
-    source = torch.ones(PROBE_BYTES, dtype=torch.uint8, pin_memory=device == "cuda")
-    target = torch.empty_like(source, device=device)
-    return PROBE_BYTES / timed(lambda: int(target.copy_(source)[0]))[0]
+def intake_rate(device: str) -> float:
+    """Bytes a second from host memory, at best: copied to a GPU, or only read by all of a CPU's cores."""
+    source = torch.ones(PROBE_BYTES, dtype=torch.float, pin_memory=device == "cuda")
+    return int(source.nbytes) / min(timed(lambda: float(source.to(device).sum()), 1)[0] for _ in range(5))
 
 
 @functools.cache
@@ -81,7 +80,7 @@ def product_rate(device: str) -> float:
 def floor(folder: Path, device: str, read: int, written: int, operations: float, fits: bool) -> tuple[float, str]:
     """The least seconds for the job's needs, and which is the greatest. They can overlap, except that a job which
     `fits` something to the whole scene must read it before it writes."""
-    reading = max((read / copy_rate(to), "PCIe" if to == "cuda" else "memory") for to in ("cpu", device))
+    reading = max((read / intake_rate(to), "PCIe" if to == "cuda" else "memory") for to in ("cpu", device))
     writing = (disk_seconds(folder, 4096) + written / PROBE_BYTES * disk_seconds(folder, PROBE_BYTES), "disk")
     seconds, bound = max(reading, writing, (operations / product_rate(device), "products"))
     return max(seconds, fits * (reading[0] + writing[0])), bound
